@@ -1,0 +1,24 @@
+"""Lyapunov energies: check one along a run, or prove one on a whole function class."""
+
+from typing import TYPE_CHECKING
+
+from flows.exports import lazy_exports
+
+if TYPE_CHECKING:
+    from .assertion import assert_contracts
+    from .checking import check
+    from .classes import (
+        Convex,
+        FunctionClass,
+        PolyakLojasiewicz,
+        QuasarConvex,
+        StronglyConvex,
+        StronglyQuasiconvex,
+        p,
+        q,
+    )
+    from .energy import Energy
+    from .report import Report
+    from .theorems import Theorem, theorem
+else:
+    __getattr__, __dir__, __all__ = lazy_exports(__name__)

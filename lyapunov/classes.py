@@ -1,0 +1,182 @@
+"""Classes of functions. A class is the list of inequalities that its members satisfy."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import sympy
+
+from flows.algebra import Kind, parse, require
+from flows.parameters import number, rational
+from flows.vocabulary import Vector, dot, gap, grad, norm, x_star
+
+p, q = Vector("p"), Vector("q")
+
+_g, _e, _F = grad(p), p - x_star, gap(p)
+
+
+class FunctionClass:
+    """The functions for which each expression is non-negative at all points `p` and `q`.
+
+    Write the expressions with `grad`, `gap`, `dot`, `norm` and `x_star`, as a list or as a mapping from names.
+    gap(p) ≥ 0 is always included.
+    """
+
+    def __init__(self, inequalities: Mapping[str, Any] | Sequence[Any], name: str = "FunctionClass") -> None:
+        if not isinstance(inequalities, Mapping):
+            inequalities = {f"inequality {i}": written for i, written in enumerate(inequalities, start=1)}
+        self.name = name
+        self.constants: dict[str, Any] = {}
+        self._written = {label: _read(written, label) for label, written in inequalities.items()}
+
+    def _define(self) -> dict[str, sympy.Expr]:
+        return self._written
+
+    @cached_property
+    def inequalities(self) -> dict[str, sympy.Expr]:
+        """Each inequality by name, as an expression that is non-negative."""
+        return {"minimum": _F} | self._define()
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={float(value):g}" for name, value in self.constants.items() if value is not None)
+        return f"{self.name}({', '.join(shown)})"
+
+
+def _read(written: Any, label: str) -> sympy.Expr:
+    if isinstance(written, sympy.GreaterThan | sympy.LessThan):
+        written = written.gts - written.lts
+    expression = parse(written, label)
+    require(expression, Kind.SCALAR, label)
+    if stray := expression.free_symbols - {p, q, x_star}:
+        raise ValueError(f"{label} uses {stray.pop()}; write it with numbers and the points p, q and x_star")
+    return expression
+
+
+class _BuiltIn(FunctionClass):
+    """A class given by constants: exact rationals, with `sympy.oo` for an L that is not finite."""
+
+    L: Any
+    lowest_curvature: Any  # the member quadratics have curvature between this and L
+
+    def __init__(self, lowest_curvature: Any, **constants: Any) -> None:
+        self.name = type(self).__name__
+        self.constants = constants
+        self.lowest_curvature = lowest_curvature
+        vars(self).update(constants)
+        if lowest_curvature > self.L:
+            raise ValueError(
+                f"{self!r} is an empty class: its quadratics need a curvature of at least "
+                f"{float(lowest_curvature):g}, which exceeds L; raise L or lower the other constants"
+            )
+
+    def _smoothness(self, lowest: Any) -> dict[str, sympy.Expr]:
+        """The inequalities of a function whose curvature lies between `lowest` and L."""
+        dx, dg = p - q, grad(p) - grad(q)
+        bregman = gap(p) - gap(q) - dot(grad(q), dx)
+        if self.L == sympy.oo:
+            return {} if lowest == -sympy.oo else {"curvature": bregman - lowest / 2 * norm(dx) ** 2}
+        # Multiplied through by L − lowest, so that it still holds when the two are equal.
+        curvature = (self.L - lowest) * (bregman - lowest / 2 * norm(dx) ** 2) - norm(dg - lowest * dx) ** 2 / 2
+        inequalities = {"curvature": curvature / self.L, "descent": _F - norm(_g) ** 2 / (2 * self.L)}
+        if lowest == self.L:
+            inequalities["convexity"] = bregman - lowest / 2 * norm(dx) ** 2
+        return inequalities
+
+
+def _constant(value: Any, name: str, *, zero: bool = False) -> sympy.Rational:
+    try:
+        return rational(number(value, name, minimum=0, positive=not zero))
+    except ValueError as error:
+        raise ValueError(f"{error}: the class would be empty or meaningless") from None
+
+
+def _smoothness_constant(L: Any) -> Any:
+    return sympy.oo if L in (math.inf, sympy.oo) else _constant(L, "L")
+
+
+class StronglyConvex(_BuiltIn):
+    """Curvature between μ > 0 and L."""
+
+    mu: sympy.Rational
+
+    def __init__(self, mu: Any, L: Any = math.inf) -> None:
+        mu = _constant(mu, "mu")
+        super().__init__(mu, mu=mu, L=_smoothness_constant(L))
+
+    def _define(self) -> dict[str, sympy.Expr]:
+        return self._smoothness(self.mu)
+
+
+class Convex(_BuiltIn):
+    """Curvature between 0 and L, with a minimiser."""
+
+    def __init__(self, L: Any = math.inf) -> None:
+        super().__init__(sympy.S.Zero, L=_smoothness_constant(L))
+
+    def _define(self) -> dict[str, sympy.Expr]:
+        return self._smoothness(sympy.S.Zero)
+
+
+class PolyakLojasiewicz(_BuiltIn):
+    """|∇f|² ≥ 2μ(f − f*), with an L-Lipschitz gradient. The minimiser need not be unique."""
+
+    mu: sympy.Rational
+
+    def __init__(self, mu: Any, L: Any) -> None:
+        mu = _constant(mu, "mu")
+        super().__init__(mu, mu=mu, L=_smoothness_constant(L))
+
+    def _define(self) -> dict[str, sympy.Expr]:
+        return self._smoothness(-self.L) | {"Polyak-Lojasiewicz": norm(_g) ** 2 - 2 * self.mu * _F}
+
+
+class QuasarConvex(_BuiltIn):
+    """<∇f, x − x*> ≥ κ(f − f* + μ|x − x*|²/2), with an L-Lipschitz gradient."""
+
+    kappa: sympy.Rational
+    mu: sympy.Rational
+
+    def __init__(self, kappa: Any, mu: Any, L: Any = math.inf) -> None:
+        kappa, mu = _constant(kappa, "kappa"), _constant(mu, "mu", zero=True)
+        if kappa > 2 or (kappa == 2 and mu > 0):
+            raise ValueError(f"kappa={float(kappa):g} gives an empty class: no quadratic belongs to it; use kappa < 2")
+        lowest = kappa * mu / (2 - kappa) if mu else sympy.S.Zero
+        super().__init__(lowest, kappa=kappa, mu=mu, L=_smoothness_constant(L))
+
+    def _define(self) -> dict[str, sympy.Expr]:
+        quasar = dot(_g, _e) - self.kappa * (_F + self.mu / 2 * norm(_e) ** 2)
+        return self._smoothness(-self.L) | {"quasar-convexity": quasar}
+
+
+class StronglyQuasiconvex(_BuiltIn):
+    """f((1−s)x + sy) ≤ max(f(x), f(y)) − γs(1−s)|x − y|²/2, with an L-Lipschitz gradient.
+
+    `kappa` adds assumption (23), <∇f, x − x*> ≥ κ(f − f*). A finite L implies it with κ = γ/L.
+    """
+
+    gamma: sympy.Rational
+    kappa: sympy.Rational | None
+
+    def __init__(self, gamma: Any, L: Any = math.inf, kappa: Any = None) -> None:
+        gamma = _constant(gamma, "gamma")
+        kappa = None if kappa is None else _constant(kappa, "kappa")
+        if kappa is not None and kappa > 2:
+            raise ValueError(f"kappa={float(kappa):g} gives an empty class: no quadratic belongs to it; use kappa <= 2")
+        super().__init__(gamma, gamma=gamma, L=_smoothness_constant(L), kappa=kappa)
+
+    @property
+    def best_kappa(self) -> sympy.Rational | None:
+        """The largest κ for which assumption (23) is known."""
+        return max(self.kappa or 0, self.gamma / self.L) or None
+
+    def _define(self) -> dict[str, sympy.Expr]:
+        inequalities = self._smoothness(-self.L) | {
+            "secant": dot(_g, _e) - self.gamma / 2 * norm(_e) ** 2,
+            "growth": _F - self.gamma / 4 * norm(_e) ** 2,
+        }
+        if self.L != sympy.oo:
+            inequalities["gradient dominance"] = norm(_g) ** 2 - self.gamma**2 * _F / (2 * self.L)
+        if self.best_kappa is not None:
+            inequalities["assumption (23)"] = dot(_g, _e) - self.best_kappa * _F
+        return inequalities

@@ -1,0 +1,56 @@
+"""A candidate Lyapunov function."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import sympy
+
+from discretize.sequences import scalar_symbols, unify
+from flows.algebra import Kind, parse, require
+from flows.parameters import bind, substitute
+from flows.printing import display, latex, text
+from flows.vocabulary import t, x_star
+
+
+class Energy:
+    """A scalar that should shrink along a flow or a run.
+
+    As an expression it uses `gap`, `grad`, `dot`, `norm` and `x_star`: over `x`, `x.diff(t)` and `t` for a flow,
+    and over `xs[k]`, `xs[k - 1]`, the method's other sequences and `k` for a method. As a JAX function it takes
+    one `lyapunov.State`.
+    """
+
+    def __init__(
+        self,
+        energy: sympy.Expr | Callable[[Any], Any],
+        params: Mapping[Any, Any] | None = None,
+        *,
+        name: str | None = None,
+    ) -> None:
+        self.expression: sympy.Expr | None = None  # with exact numbers in place of the parameters
+        self.function: Callable[[Any], Any] | None = None
+        if callable(energy) and not isinstance(energy, sympy.Basic):
+            if params:
+                raise ValueError("params belong to a symbolic energy; let the function hold its own numbers")
+            self.function = energy
+        else:
+            expression = unify(parse(energy, "energy"))
+            require(expression, Kind.SCALAR, "an energy")
+            self.expression = substitute(expression, bind(scalar_symbols(expression) - {t, x_star}, params))
+        self.name = name
+
+    def _rounded(self) -> sympy.Expr:
+        assert self.expression is not None
+        long = (number for number in self.expression.atoms(sympy.Rational) if max(abs(number.p), number.q) > 9999)
+        return self.expression.xreplace({number: sympy.Float(number, 6) for number in long})
+
+    def __repr__(self) -> str:
+        formula = getattr(self.function, "__name__", "a function") if self.function else text(self._rounded())
+        return formula if self.name is None else f"{self.name}: {formula}"
+
+    def _repr_latex_(self) -> str | None:
+        return None if self.function else display(f"V = {latex(self._rounded())}")
+
+
+def as_energy(energy: Any) -> Energy:
+    return energy if isinstance(energy, Energy) else Energy(energy)

@@ -1,0 +1,38 @@
+"""Matrices that are known by what they do to a vector."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.sparse.linalg import bicgstab, cg
+
+DENSE_LIMIT = 512  # up to this dimension a linear solve forms its matrix
+
+LinearMap = Callable[[jax.Array], jax.Array]
+
+
+class Operator(NamedTuple):
+    apply: LinearMap
+    solve: LinearMap
+    positive: Any = True  # false, possibly traced, when a metric has turned out not to be positive definite
+
+    @classmethod
+    def symmetric(cls, apply: LinearMap) -> "Operator":
+        return cls(apply, lambda b: solve_linear(apply, b, symmetric=True))
+
+
+def matrix_of(apply: LinearMap, like: jax.Array) -> jax.Array:
+    return jax.vmap(apply, out_axes=1)(jnp.eye(like.size, dtype=like.dtype))
+
+
+def solve_linear(apply: LinearMap, b: jax.Array, *, symmetric: bool = False, rtol: Any = None) -> jax.Array:
+    """The x with apply(x) = b. It is NaN, never a poor guess, if an iterative solve falls short of `rtol`."""
+    if b.size <= DENSE_LIMIT:
+        return jnp.linalg.solve(matrix_of(apply, b), b)
+    rtol = jnp.finfo(b.dtype).eps ** 0.75 if rtol is None else rtol
+    # The iteration's own breakdown tests are absolute.
+    scale = jax.lax.stop_gradient(jnp.maximum(jnp.max(jnp.abs(b)), jnp.finfo(b.dtype).tiny))
+    x, _ = (cg if symmetric else bicgstab)(apply, b / scale, tol=rtol, maxiter=20_000)
+    solved = jnp.linalg.norm(apply(x) - b / scale) <= jnp.sqrt(rtol) * jnp.linalg.norm(b / scale)
+    return jnp.where(solved, x * scale, jnp.nan)

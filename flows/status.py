@@ -1,0 +1,37 @@
+"""Why a simulation or a run ended."""
+
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    """Each member is its own message. Under `jit` or `vmap` a result carries `code` in its place."""
+
+    RUNNING = "running"
+    FINISHED = "finished"
+    CONVERGED = "converged: the gradient test holds"
+    MAX_STEPS = "ran out of steps: max_steps was reached"
+    DIVERGED = "diverged: f or the state grew without bound"
+    LEFT_DOMAIN = "left the domain: f or its gradient is NaN at the next point"
+    BAD_START = "bad start: x0, f, the gradient or the equation is not finite there"
+    STEP_TOO_SMALL = "diverged or met a singularity: the step size fell to rounding level"
+    IMPLICIT_FAILED = "the implicit equation of a step could not be solved"
+    NOT_POSITIVE_DEFINITE = "the metric is not positive definite"
+    SEARCH_FAILED = "the step search found no acceptable point"
+    STIFF = "stiff: the explicit solver cannot finish"
+
+    @property
+    def code(self) -> int:
+        return _MEMBERS.index(self)
+
+    @classmethod
+    def from_code(cls, code: int) -> "Status":
+        return _MEMBERS[int(code)]
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+_MEMBERS = list(Status)
+
+# A value of f this many times its size at the start counts as divergence, long before it overflows.
+GROWTH_LIMIT = 1e30

@@ -1,0 +1,88 @@
+"""Regularised logistic regression, on dense or sparse data."""
+
+import os
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+from scipy.sparse.linalg import svds
+
+from ..parameters import number
+from .libsvm import read_libsvm
+from .problem import Problem
+from .sparse_rows import pack_rows
+
+MAX_FEATURES = 10**8
+
+
+def logistic_regression(features: Any, labels: Any = None, *, l2: float = 1e-4) -> Problem:
+    """mean log(1 + exp(−yᵢ aᵢᵀx)) + (l2/2)|x|², without an intercept, from x = 0.
+
+    `features` is an array or a SciPy sparse matrix with the aᵢ as rows, or the path of a LIBSVM file, which holds its
+    own labels. Of the two labels, the larger is y = +1. Sparse data stays sparse.
+    """
+    l2 = float(number(l2, "l2", minimum=0))
+    if isinstance(features, str | os.PathLike):
+        if labels is not None:
+            raise ValueError(f"the LIBSVM file {features} holds its own labels; leave out labels")
+        features, labels = read_libsvm(features)
+    elif labels is None:
+        raise ValueError("labels is missing; pass one label for each row of features")
+    matrix = _read_features(features)
+    signs = _read_labels(labels, matrix.shape[0])
+    rows = pack_rows(matrix) if scipy.sparse.issparse(matrix) else matrix
+    L = _spectral_norm(matrix) ** 2 / (4 * signs.size) + l2
+    start = np.zeros(matrix.shape[1])
+    return Problem(_logistic, (rows, signs, l2), "logistic_regression", start, mu=l2 or None, L=L, gamma=l2 or None)
+
+
+def _read_features(features: Any) -> Any:
+    sparse = scipy.sparse.issparse(features)
+    given = features if sparse else np.asarray(features)
+    if given.ndim != 2 or 0 in given.shape:
+        raise ValueError(f"features must be a matrix with a row for each example, got the shape {given.shape}")
+    if given.dtype.kind not in "biuf":
+        raise TypeError(f"features must hold real numbers, got {given.dtype}; encode categories as columns first")
+    if given.shape[1] > MAX_FEATURES:
+        raise ValueError(f"there are {given.shape[1]} features, and the limit is 1e8; renumber those in use from 1")
+    matrix = scipy.sparse.csr_array(given, dtype=float) if sparse else np.array(given, float)
+    if not np.isfinite(matrix.data if sparse else matrix).all():
+        row = np.flatnonzero(~np.isfinite(abs(matrix).sum(axis=1)))[0]
+        raise ValueError(f"features must be finite, but example {row + 1} is not; drop or fill its missing values")
+    return matrix
+
+
+def _read_labels(labels: Any, rows: int) -> np.ndarray:
+    labels = np.asarray(labels)
+    if labels.shape not in ((rows,), (rows, 1)):
+        raise ValueError(f"labels must have one entry for each of the {rows} rows, got the shape {labels.shape}")
+    classes = np.unique(labels)
+    if classes.size != 2 or np.any(classes != classes):
+        shown = np.array2string(classes, threshold=6, separator=", ")
+        raise ValueError(f"labels must take exactly two values, got {classes.size}: {shown}; map them to two classes")
+    return np.where(labels.ravel() == classes[1], 1.0, -1.0)
+
+
+def _spectral_norm(matrix: Any) -> float:
+    frobenius = float(np.sqrt((matrix * matrix).sum()))
+    if frobenius == 0 or min(matrix.shape) == 1:
+        return frobenius
+    return float(svds(matrix, k=1, return_singular_vectors=False, rng=0)[0])
+
+
+def _logistic(x: jax.Array, rows: Any, signs: jax.Array, l2: Any) -> jax.Array:
+    if x.shape != rows.shape[1:]:
+        raise ValueError(f"x must be a vector with one entry for each of the {rows.shape[1]} features, got {x.shape}")
+    return jnp.mean(_loss(signs * (rows @ x))) + l2 / 2 * jnp.sum(x**2)
+
+
+@jax.custom_jvp
+def _loss(margins: jax.Array) -> jax.Array:
+    return jnp.log1p(jnp.exp(-jnp.abs(margins))) + jnp.maximum(-margins, 0)
+
+
+@_loss.defjvp
+def _loss_jvp(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[jax.Array, jax.Array]:
+    return _loss(*primals), -jax.nn.sigmoid(-primals[0]) * tangents[0]

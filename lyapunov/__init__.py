@@ -18,6 +18,12 @@ if TYPE_CHECKING:
         q,
     )
     from .energy import Energy
+    from .proofs.certificate import Certificate
+    from .proofs.certifying import certify, load
+    from .proofs.counterexample import Counterexample
+    from .proofs.regions import Region, region
+    from .proofs.tuning import Tuned, tune
+    from .proofs.verifier import InvalidProof
     from .report import Report
     from .theorems import Theorem, theorem
 else:

@@ -58,12 +58,15 @@ class _BuiltIn(FunctionClass):
 
     L: Any
     lowest_curvature: Any  # the member quadratics have curvature between this and L
+    convex_modulus: Any  # every function with curvature between this and L is a member; None if that is not known
 
     def __init__(self, lowest_curvature: Any, **constants: Any) -> None:
         self.name = type(self).__name__
         self.constants = constants
         self.lowest_curvature = lowest_curvature
         vars(self).update(constants)
+        # Convexity gives <∇f, x − x*> ≥ f − f* + μ|x − x*|²/2, which covers any κ up to 1.
+        self.convex_modulus = constants.get("mu", lowest_curvature) if (constants.get("kappa") or 1) <= 1 else None
         if lowest_curvature > self.L:
             raise ValueError(
                 f"{self!r} is an empty class: its quadratics need a curvature of at least "
@@ -180,3 +183,8 @@ class StronglyQuasiconvex(_BuiltIn):
         if self.best_kappa is not None:
             inequalities["assumption (23)"] = dot(_g, _e) - self.best_kappa * _F
         return inequalities
+
+
+BUILT_IN = {
+    kind.__name__: kind for kind in (StronglyConvex, Convex, PolyakLojasiewicz, QuasarConvex, StronglyQuasiconvex)
+}

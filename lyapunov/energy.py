@@ -1,7 +1,7 @@
 """A candidate Lyapunov function."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import sympy
 
@@ -38,6 +38,13 @@ class Energy:
             require(expression, Kind.SCALAR, "an energy")
             self.expression = substitute(expression, bind(scalar_symbols(expression) - {t, x_star}, params))
         self.name = name
+
+    @classmethod
+    def from_exact(cls, expression: sympy.Expr) -> Self:
+        """An expression that the library built itself, which needs no checks and has no limit on its size."""
+        energy = cls(sympy.S.Zero)
+        energy.expression = expression
+        return energy
 
     def _rounded(self) -> sympy.Expr:
         assert self.expression is not None

@@ -1,0 +1,106 @@
+"""Deciding: a verified proof, a counterexample, or neither."""
+
+import math
+import os
+from typing import Any
+
+from flint import fmpq
+
+from flows.parameters import number
+
+from ..classes import FunctionClass
+from ..energy import as_energy
+from . import files
+from .certificate import Certificate
+from .counterexample import describe
+from .cycles import find_cycle
+from .forms import Formula
+from .members import ClassFacts, class_facts
+from .modes import Mode, slowest_mode
+from .numbers import DOWN, UP, safely, shown
+from .reading import OutOfScope, exact, read_energy, read_system
+from .search.levels import Ladder
+from .search.searching import Search
+from .statement import System
+
+
+def certify(
+    system: Any, function_class: FunctionClass, *, factor: Any = None, rate: Any = None, energy: Any = None
+) -> Certificate:
+    """Prove that an energy contracts along a method or a flow, for every function in the class.
+
+    Without `factor` or `rate` the best factor is sought, and "refuted" means that the system fails to converge on
+    some member. With one, "refuted" means that on some member |x − x*|² decays more slowly than that. Either way
+    no energy at all would do; if only the given `energy` cannot be proved, the answer is "undecided".
+    """
+    equations, facts = read_system(system), class_facts(function_class)
+    asked = _asked(equations, factor, rate)
+    given = None if energy is None else _given(energy, equations)
+    mode = slowest_mode(equations, facts.curvatures)
+    lower = lower_level(equations, facts, mode)
+
+    def answer(**outcome: Any) -> Certificate:
+        return Certificate(system, function_class, equations, lower, **outcome)
+
+    if mode and mode.reaches(fmpq(equations.neutral)):
+        return answer(witness=mode, reason=f"it does not converge on {describe(mode)}")
+    if mode and asked and mode.reaches(asked[1]):
+        return answer(witness=mode, reason=f"it converges more slowly than that on {describe(mode)}")
+    if lower is None:
+        return answer(reason="its implicit step has no unique solution on the class's quadratics")
+    search = Search(equations, facts, Ladder(lower, equations.neutral), given)
+    if lower >= equations.neutral:
+        return answer(reason="the class has quadratics that are as flat as one likes, so no one factor serves all")
+    proof = (asked and search.at(asked[0])) or search.best()
+    if proof and (asked is None or proof.level <= asked[0]):
+        return answer(proof=proof)
+    if proof:
+        best = f"rate {shown(-proof.level, 15, DOWN)}" if equations.is_flow else f"factor {shown(proof.level, 15, UP)}"
+        return answer(reason=f"the best that could be proved is the {best}, and no counterexample was found")
+    if not equations.is_flow and facts.convex_members:
+        low, high = facts.convex_members
+        if cycle := find_cycle(equations, low, high):
+            return answer(witness=cycle, reason=f"it does not converge on {describe(cycle)}")
+    missing = "no energy was found that contracts"
+    if given:
+        missing = f"this energy could not be proved both to contract and to bound the {facts.measure}"
+    return answer(reason=f"{missing}, and no counterexample was found")
+
+
+def load(path: str | os.PathLike[str]) -> Certificate:
+    """The certificate in a saved file, verified again. Raises `InvalidProof` with the reason if it does not hold."""
+    equations, function_class, proof = files.read(path)
+    facts = class_facts(function_class)
+    lower = lower_level(equations, facts, slowest_mode(equations, facts.curvatures))
+    return Certificate(None, function_class, equations, lower, proof)
+
+
+def lower_level(system: System, facts: ClassFacts, mode: Mode | None) -> fmpq | None:
+    if mode is None:
+        return None
+    # As the curvature tends to 0, a system that rests at minimisers comes to a standstill.
+    if mode.reaches(neutral := fmpq(system.neutral)) or facts.curvatures[0][0] == 0:
+        return max(mode.level, neutral)
+    return mode.level
+
+
+def _asked(system: System, factor: Any, rate: Any) -> tuple[fmpq, fmpq] | None:
+    """A level at most the one asked about, to prove, and one above it, to refute."""
+    if factor is not None and rate is not None:
+        raise ValueError(f"give factor or rate, not both; got factor={factor} and rate={rate}")
+    if factor is None and rate is None:
+        return None
+    if rate is None and number(factor, "factor", positive=True) >= 1:
+        raise ValueError(f"factor must be below 1 to mean contraction, got {factor}")
+    value = -exact(number(rate, "rate", positive=True)) if factor is None else exact(factor)
+    if system.is_flow == (factor is None):
+        return value, value + abs(value) / 10**60
+    convert = math.log if system.is_flow else math.exp
+    return exact(safely(convert, float(value), DOWN)), exact(safely(convert, float(value), UP))
+
+
+def _given(energy: Any, system: System) -> Formula:
+    written = as_energy(energy).expression
+    if written is None:
+        raise OutOfScope("the energy is a Python function, not an expression")
+    return read_energy(written, system)

@@ -1,0 +1,61 @@
+"""Several conditions side by side, over one list of unknowns: the coefficients, then each condition's weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from flint import fmpq
+
+from .conditions import Condition
+
+
+@dataclass(frozen=True)
+class Cones:
+    """Rows that must be non-negative and blocks that must be semidefinite. The first axis runs over the unknowns."""
+
+    rows: np.ndarray
+    blocks: list[np.ndarray]
+
+    def plus(self, level: Any, other: "Cones") -> "Cones":
+        blocks = [mine + level * theirs for mine, theirs in zip(self.blocks, other.blocks, strict=True)]
+        return Cones(self.rows + level * other.rows, blocks)
+
+    def times(self, unknowns: np.ndarray) -> "Cones":
+        """The values for one vector of unknowns, or for each row of a matrix of them."""
+        blocks = [unknowns @ block.reshape(len(block), -1) for block in self.blocks]
+        shapes = [unknowns.shape[:-1] + block.shape[1:] for block in self.blocks]
+        return Cones(unknowns @ self.rows, list(map(np.reshape, blocks, shapes)))
+
+    def smallest(self) -> float:
+        return min([self.rows.min(initial=np.inf), *(np.linalg.eigvalsh(b).min(initial=np.inf) for b in self.blocks)])
+
+
+def pencil(conditions: Sequence[Condition], signed: bool, *, exact: bool = False) -> tuple[Cones, Cones]:
+    """The fixed part, and the part that the level multiplies. With `signed`, coefficients must be non-negative too.
+
+    The rows are the gaps of each condition in turn, and then the unknowns that must be non-negative.
+    """
+    terms = conditions[0].terms
+    size = terms + sum(len(condition.uses) for condition in conditions)
+    zero, dtype = (fmpq(), object) if exact else (0.0, float)
+    fixed: list[list[np.ndarray]] = [[], []]
+    moving: list[list[np.ndarray]] = [[], []]
+    units = np.full(size, zero + 1, dtype)
+    start = terms
+    for condition in conditions:
+        own = slice(start, start := start + len(condition.uses))
+        constant, varying, known, _ = condition.parts(exact=exact)
+        for j in (0, 1):
+            fixed[j].append(np.full((size, *constant[j].shape[1:]), zero, dtype))
+            moving[j].append(fixed[j][-1].copy())
+            fixed[j][-1][:terms], fixed[j][-1][own], moving[j][-1][:terms] = constant[j], -known[j], varying[j]
+        if not exact:  # an unknown counts for as much as the term that it multiplies
+            units[own], units[:terms] = magnitudes(*known), magnitudes(*constant)
+    signs = np.where(np.eye(size, dtype=bool), units, zero)[:, 0 if signed else terms :]
+    return Cones(np.hstack([*fixed[1], signs]), fixed[0]), Cones(np.hstack([*moving[1], 0 * signs]), moving[0])
+
+
+def magnitudes(matrices: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    sizes = np.maximum(np.abs(matrices).max(axis=(1, 2), initial=0), np.abs(gaps).max(axis=1, initial=0))
+    return np.where(sizes > 0, sizes, 1.0)

@@ -1,0 +1,61 @@
+"""What a proof is about, and what it consists of. Every number is rational."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from flint import fmpq
+
+from .forms import Formula, Vector
+
+START = "x0"
+Measure = Literal["distance", "gap"]  # what the energy bounds: |x − x*|², or f(x) − f*
+
+
+@dataclass(frozen=True)
+class System:
+    """A method or a flow that is linear in its state and in the gradients at its points.
+
+    The position of a point may hold its own gradient: that is an implicit step.
+    """
+
+    is_flow: bool
+    update: Mapping[str, Vector]  # for each variable of the state, x first: its next value, or its derivative
+    points: Mapping[str, Vector]
+    rest: Mapping[str, Vector] | None  # the state at the start, for a run from rest at x0
+
+    @property
+    def x(self) -> str:
+        return next(iter(self.update))
+
+    @property
+    def neutral(self) -> int:
+        """The level at which an energy stays constant."""
+        return 0 if self.is_flow else 1
+
+
+class Use(NamedTuple):
+    """An inequality of the class at the points p and q. With q = None it is the limit as q → p along a flow."""
+
+    weight: fmpq
+    inequality: str
+    p: str
+    q: str | None
+
+
+@dataclass(frozen=True)
+class Proof:
+    """Three claims about an energy V, each with the inequalities that prove it.
+
+    "decrease":  V[k+1] ≤ level·V[k] for a method, and V' ≤ level·V for a flow. So level is the factor, or −rate.
+    "floor":     floor·measure ≤ V.
+    "ceiling":   V ≤ ceiling·measure at the start of a run from rest. This claim is absent if ceiling is None.
+    """
+
+    energy: Formula
+    measure: Measure
+    level: fmpq
+    floor: fmpq
+    ceiling: fmpq | None
+    points: Mapping[str, Vector]  # the points that the argument needs besides the system's
+    uses: Mapping[str, tuple[Use, ...]]  # by claim

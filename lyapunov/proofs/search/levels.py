@@ -45,11 +45,10 @@ def lowest(program: Program, ladder: Ladder, last: Probe, infeasible: fmpq) -> P
         spacing = ladder.spacing(high)
         if infeasible >= high - (0 if best is None else 2 * spacing):
             break
-        level = (
-            ladder.above(last.root) if last.root is not None and float(infeasible) < last.root < float(high) else None
-        if last.feasible and last.root is not None and last.root <= float(infeasible) and infeasible == ladder.lower:
-            level = ladder.above(infeasible)
-        )
+        root = math.inf if last.root is None else last.root
+        if infeasible == ladder.lower:  # which has not been tried, and is often the answer
+            root = max(root, float(infeasible + spacing / 8))
+        level = ladder.above(root) if float(infeasible) < root < float(high) else None
         if last.feasible and level is not None:
             if predicted and level >= high - spacing:
                 break  # the estimates from both sides agree

@@ -1,5 +1,6 @@
 """Regularised logistic regression, on dense or sparse data."""
 
+import functools
 import os
 from typing import Any
 
@@ -15,6 +16,7 @@ from .problem import Problem
 from .sparse_rows import pack_rows
 
 MAX_FEATURES = 10**8
+_MERGED = 16
 
 
 def logistic_regression(features: Any, labels: Any = None, *, l2: float = 1e-4) -> Problem:
@@ -75,14 +77,19 @@ def _spectral_norm(matrix: Any) -> float:
 def _logistic(x: jax.Array, rows: Any, signs: jax.Array, l2: Any) -> jax.Array:
     if x.shape != rows.shape[1:]:
         raise ValueError(f"x must be a vector with one entry for each of the {rows.shape[1]} features, got {x.shape}")
-    return jnp.mean(_loss(signs * (rows @ x))) + l2 / 2 * jnp.sum(x**2)
+    return _total_loss(signs * (rows @ x)) / signs.size + l2 / 2 * jnp.sum(x**2)
 
 
 @jax.custom_jvp
-def _loss(margins: jax.Array) -> jax.Array:
-    return jnp.log1p(jnp.exp(-jnp.abs(margins))) + jnp.maximum(-margins, 0)
+def _total_loss(margins: jax.Array) -> jax.Array:
+    """Σ log(1 + exp(−m)). Logarithms are slow, so terms are merged by (1 + a)(1 + b) = 1 + (a + b + ab)."""
+    small, total = jnp.exp(-jnp.abs(margins)), jnp.sum(jnp.maximum(-margins, 0))
+    whole = small.size - small.size % _MERGED
+    merged = functools.reduce(lambda a, b: a + b + a * b, jnp.split(small[:whole], _MERGED))
+    return total + jnp.sum(jnp.log1p(merged)) + jnp.sum(jnp.log1p(small[whole:]))
 
 
-@_loss.defjvp
-def _loss_jvp(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[jax.Array, jax.Array]:
-    return _loss(*primals), -jax.nn.sigmoid(-primals[0]) * tangents[0]
+@_total_loss.defjvp
+def _total_loss_jvp(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[jax.Array, jax.Array]:
+    (margins,), (change,) = primals, tangents
+    return _total_loss(margins), -jax.nn.sigmoid(-margins) @ change

@@ -17,16 +17,16 @@ _WORTH_SHARING = 3  # how often a partial sum must be used, on average
 
 
 class _Stage(NamedTuple):
-    """Entry i of the result is Σ_j weights[j][i] · table[sources[j][i]]. Without weights, entry 0 of table is 0."""
+    """Entry i of the result is Σ_j weights[j, i] · table[sources[j, i]]. Without weights, entry 0 of table is 0."""
 
-    sources: tuple[Any, ...]
-    weights: tuple[Any, ...] | None
+    sources: Any
+    weights: Any
 
     def apply(self, table: jax.Array) -> jax.Array:
-        terms = [table.at[source].get(mode="promise_in_bounds", wrap_negative_indices=False) for source in self.sources]
-        if self.weights is not None:
-            terms = [weight * term for weight, term in zip(self.weights, terms, strict=True)]
-        return sum(terms[1:], terms[0])
+        terms = table.at[self.sources].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        terms = terms if self.weights is None else self.weights * terms
+        # XLA would fuse a plain sum into the next stage's gather, and so recompute every shared entry.
+        return jnp.matmul(jnp.ones(len(terms), terms.dtype), terms, precision="highest")
 
 
 @jax.tree_util.register_dataclass
@@ -70,7 +70,7 @@ def pack_rows(matrix: Any) -> SparseRows:
 
 
 def _stage(sources: Any, weights: Any) -> _Stage:
-    return _Stage(tuple(source.astype(np.int32) for source in sources), None if weights is None else tuple(weights))
+    return _Stage(np.array(sources, np.int32), None if weights is None else np.asarray(weights))
 
 
 def _share(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:

@@ -92,6 +92,8 @@ def proceed(stepper: Stepper, objective: Objective, descent: Descent, gtol: Any,
     old = descent.iterate
     new = stepper.step(objective, old)
     code = _fault(new, descent.limit)
+    if new.settled is not None:  # but the gradient test failed there
+        code = jnp.where(new.settled & (code == Status.RUNNING.code), Status.SEARCH_FAILED.code, code)
     moved = code == Status.RUNNING.code
     x, value, gradient = (jnp.where(moved, after, before) for after, before in zip(new[:3], old[:3], strict=True))
     iterate = new._replace(x=x, value=value, gradient=gradient, code=code)

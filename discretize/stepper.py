@@ -20,6 +20,7 @@ class Iterate(NamedTuple):
     evaluations: jax.Array  # int32: gradients computed so far
     memory: Any  # the stepper's own
     details: Mapping[str, jax.Array]  # `run` records these; they describe the step that led to x
+    settled: Any = None  # true once a search can gain nothing above rounding; later steps leave x where it is
 
 
 class Stepper(Protocol):

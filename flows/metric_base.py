@@ -1,7 +1,7 @@
 """What simulations and runs need from a metric."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -13,7 +13,10 @@ from .operators import Operator
 class Metric(eqx.Module):
     """A positive definite matrix B that may depend on the point, and on a memory of past steps."""
 
-    has_history: ClassVar[bool] = False  # such a metric is no function of x, so no flow can use it
+    @property
+    def has_history(self) -> bool:
+        """Whether B depends on past steps. Such a metric is no function of x, so no flow can use it."""
+        return False
 
     def start(self, objective: Objective, x: jax.Array, gradient: jax.Array | None) -> Any:
         """The first memory. The gradient at x is given if the metric has history."""

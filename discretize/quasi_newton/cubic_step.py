@@ -1,0 +1,58 @@
+"""The CEQN step as `discretize.ceqn` derives it, and what the theory promises of it."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import sympy
+
+from flows.evaluation import Evaluator
+from flows.objective import Objective
+from flows.operators import Operator
+from flows.vocabulary import grad, metric, norm
+
+from ..presets import ceqn
+from ..sequences import k, xs
+
+_GRADIENT, _METRIC = grad(xs[k]), metric(xs[k])
+
+
+class _Formulas(NamedTuple):
+    symbols: tuple[sympy.Symbol, ...]  # theta and cubic
+    step: sympy.Expr
+    eta: sympy.Expr
+    G: sympy.Expr
+
+
+@cache
+def _formulas() -> _Formulas:
+    method = ceqn(1, 1)
+    step = method.recurrence.solved[xs[k + 1]] - xs[k]
+    (G,) = step.atoms(norm)
+    return _Formulas(tuple(method.params), step, -step * _METRIC / _GRADIENT, G)
+
+
+class CubicSteps:
+    """The steps from one point, for any θ and L. They share one solve with the metric."""
+
+    def __init__(self, objective: Objective, gradient: jax.Array, operator: Operator) -> None:
+        self._shared = Evaluator(objective, {_GRADIENT: gradient, _METRIC: operator})
+        self.G = self._shared(_formulas().G)
+
+    def __call__(self, theta: Any, cubic: Any) -> tuple[jax.Array, jax.Array]:
+        """The step, and its size η."""
+        formulas = _formulas()
+        numbers = dict(zip(formulas.symbols, (theta, cubic), strict=True))
+        evaluate = Evaluator(self._shared.objective, self._shared.known | numbers)
+        return evaluate(formulas.step), evaluate(formulas.eta)
+
+
+def promised_decrease(eta: Any, G: Any, cubic: Any) -> Any:
+    """The value test asks f to fall by this much."""
+    return eta * G**2 / 2 + cubic / 6 * (eta * G) ** 3
+
+
+def promised_slope(G_next: Any, alpha: Any, cubic: Any) -> Any:
+    """The gradient test asks <∇f(x₊), x − x₊> to reach this. G_next is the length of ∇f(x₊) in the old B⁻¹."""
+    return jnp.fmin(G_next**2 / (4 * alpha), G_next * jnp.sqrt(G_next / (6 * cubic)))

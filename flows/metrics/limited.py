@@ -1,0 +1,136 @@
+"""Metrics that keep only their last m pairs, in O(mn) memory."""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+
+from ..operators import LinearMap, Operator
+from ..parameters import count
+from .secant import Secant, curvature_of, unit_step
+
+MAX_STORED = 2**30  # numbers in the steps of one metric
+_POWER_STEPS = 8
+
+
+class _Pairs(NamedTuple):
+    """A ring of pairs. An empty place has ρ = 0."""
+
+    s: jax.Array
+    y: jax.Array
+    rho: jax.Array  # 1/sᵀy
+    scale: jax.Array  # sᵀy/yᵀy of the newest pair
+    oldest: jax.Array
+
+    def in_order(self) -> jax.Array:
+        size = len(self.rho)
+        return (self.oldest + jnp.arange(size, dtype=jnp.uint32)) % size
+
+
+def refuse_many(pairs: int, size: int) -> None:
+    if pairs * max(size, pairs) > MAX_STORED:
+        raise ValueError(f"{pairs} pairs of {size} entries are past the limit of 2**30 numbers; keep fewer pairs")
+
+
+class LimitedMemory(Secant):
+    memory: int = eqx.field(static=True)
+
+    def __init__(self, memory: int = 20) -> None:
+        self.memory = count(memory, "memory", minimum=1)
+
+    def empty(self, x: jax.Array, scale: jax.Array) -> _Pairs:
+        refuse_many(self.memory, x.size)
+        zeros = jnp.zeros((self.memory, x.size), x.dtype)
+        return _Pairs(zeros, zeros, jnp.zeros(self.memory, x.dtype), scale, jnp.uint32(0))
+
+    def restart(self, memory: _Pairs, gradient: jax.Array, wanted: jax.Array) -> _Pairs:
+        # A pair with ρ = 0 has no effect, so the long vectors need no pass.
+        scale = jnp.where(wanted, unit_step(gradient), memory.scale)
+        return memory._replace(rho=jnp.where(wanted, 0, memory.rho), scale=scale)
+
+    def update(self, memory: _Pairs, step: jax.Array, gradient_change: jax.Array) -> _Pairs:
+        usable, sy, yy = curvature_of(step, gradient_change)
+        place = memory.oldest
+
+        def write(ring: jax.Array, new: jax.Array) -> jax.Array:
+            return jax.lax.dynamic_update_index_in_dim(ring, jnp.where(usable, new, ring[place]), place, 0)
+
+        s, y, rho = map(write, memory[:3], (step, gradient_change, 1 / sy))
+        return _Pairs(s, y, rho, jnp.where(usable, sy / yy, memory.scale), (place + usable) % self.memory)
+
+
+class LBFGS(LimitedMemory):
+    """BFGS updates with the last `memory` pairs, from B⁻¹ = (sᵀy/yᵀy)·I."""
+
+    def operator(self, memory: _Pairs) -> Operator:
+        s, y, rho, scale, _ = memory
+        order = memory.in_order()
+
+        def solve(v: jax.Array) -> jax.Array:
+            def back(v: jax.Array, i: jax.Array) -> tuple[jax.Array, jax.Array]:
+                weight = rho[i] * (s[i] @ v)
+                return v - weight * y[i], weight
+
+            def forth(v: jax.Array, pair: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
+                i, weight = pair
+                return v + (weight - rho[i] * (y[i] @ v)) * s[i], None
+
+            v, weights = jax.lax.scan(back, v, order, reverse=True)
+            return jax.lax.scan(forth, scale * v, (order, weights))[0]
+
+        def apply(v: jax.Array) -> jax.Array:
+            # B = I/scale + Σ (ρ y yᵀ − u uᵀ), where u is Bs/|s|_B for the B before that pair.
+            def times(v: jax.Array, u: jax.Array, weights: jax.Array) -> jax.Array:
+                return v / scale + (weights * (y @ v)) @ y - (u @ v) @ u
+
+            def add(known: tuple[jax.Array, jax.Array], i: jax.Array) -> tuple[Any, None]:
+                u, weights = known
+                image = jnp.where(rho[i] > 0, times(s[i], u, weights), 0)
+                square = s[i] @ image
+                return (
+                    u.at[i].set(image / jnp.sqrt(jnp.where(square > 0, square, 1))),
+                    weights.at[i].set(rho[i]),
+                ), None
+
+            return times(v, *jax.lax.scan(add, (jnp.zeros_like(s), jnp.zeros_like(rho)), order)[0])
+
+        return Operator(apply, solve)
+
+
+class LSR1(LimitedMemory):
+    """Symmetric rank-one updates with the last `memory` pairs.
+
+    It starts from B⁻¹ = cI with c below the inverse of the curvature, and applies only updates that enlarge B⁻¹, so B is
+    positive definite. With sampled pairs, c is half the inverse of a power-method estimate of the largest curvature.
+    """
+
+    def learn(self, hessian: LinearMap, directions: jax.Array) -> _Pairs:
+        def power(v: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
+            image = hessian(v)
+            square = image @ image
+            size = jnp.sqrt(jnp.where(square > 0, square, 1))
+            return image / size, size
+
+        sizes = jax.lax.scan(power, jnp.sum(directions, axis=0), length=_POWER_STEPS)[1]
+        return super().learn(hessian, directions)._replace(scale=1 / sizes[-1])
+
+    def operator(self, memory: _Pairs) -> Operator:
+        c = memory.scale / 2
+
+        def times(v: jax.Array, u: jax.Array) -> jax.Array:
+            return c * v + (u @ v) @ u
+
+        def add(u: jax.Array, i: jax.Array) -> tuple[jax.Array, None]:
+            y = memory.y[i]
+            miss = memory.s[i] - times(y, u)
+            gain = miss @ y
+            enlarges = gain * memory.rho[i] > jnp.finfo(y.dtype).eps ** 0.5
+            return u.at[i].set(jnp.where(enlarges, miss, 0) / jnp.sqrt(jnp.where(enlarges, gain, 1))), None
+
+        u = jax.lax.scan(add, jnp.zeros_like(memory.s), memory.in_order())[0]
+
+        def apply(v: jax.Array) -> jax.Array:  # by Woodbury's identity
+            return (v - jnp.linalg.solve(c * jnp.eye(len(u), dtype=u.dtype) + u @ u.T, u @ v) @ u) / c
+
+        return Operator(apply, lambda v: times(v, u))

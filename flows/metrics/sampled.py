@@ -1,0 +1,60 @@
+"""Quasi-Newton metrics whose pairs are sampled at the current point."""
+
+import dataclasses
+import functools
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+
+from ..metric_base import Metric, read_metric
+from ..objective import Objective
+from ..operators import Operator
+from ..parameters import count
+from .limited import LimitedMemory, refuse_many
+from .secant import Secant
+
+
+class _Draw(NamedTuple):
+    key: jax.Array
+    directions: jax.Array
+
+
+class Sampled(Metric):
+    """`"bfgs"`, `"lbfgs"` or `"lsr1"`, built afresh at each x from pairs (s, ∇²f(x)s) with random s.
+
+    The directions are fixed, so B is a function of x and a flow can use it. With `resample`, each step draws new ones.
+    `pairs` is the memory of a limited-memory metric, and otherwise 20, unless it is given.
+    """
+
+    metric: Secant
+    seed: int
+    pairs: int = eqx.field(static=True)
+    resample: bool = eqx.field(static=True)
+
+    def __init__(self, metric: Any = "lbfgs", pairs: int | None = None, *, seed: int = 0, resample: bool = False):
+        secant = read_metric(metric) if isinstance(metric, str) else metric
+        if not isinstance(secant, Secant):
+            raise ValueError(f"only 'bfgs', 'lbfgs' and 'lsr1' are built from pairs, got the metric {metric!r}")
+        self.pairs = getattr(secant, "memory", 20) if pairs is None else count(pairs, "pairs", minimum=1)
+        self.metric = dataclasses.replace(secant, memory=self.pairs) if isinstance(secant, LimitedMemory) else secant
+        self.seed, self.resample = count(seed, "seed"), bool(resample)
+
+    @property
+    def has_history(self) -> bool:
+        return self.resample
+
+    def start(self, objective: Objective, x: jax.Array, gradient: jax.Array | None) -> _Draw:
+        refuse_many(self.pairs, x.size)
+        return self._draw(jax.random.PRNGKey(self.seed), x)
+
+    def update(self, memory: _Draw, step: jax.Array, gradient_change: jax.Array) -> _Draw:
+        return self._draw(memory.key, step)
+
+    def at(self, memory: _Draw, objective: Objective, x: jax.Array) -> Operator:
+        return self.metric.operator(self.metric.learn(functools.partial(objective.hvp, x), memory.directions))
+
+    def _draw(self, key: jax.Array, like: jax.Array) -> _Draw:
+        later, now = jax.random.split(key)
+        # Drawn in float32, so that a seed means the same directions in either precision.
+        return _Draw(later, jax.random.normal(now, (self.pairs, like.size), "float32").astype(like.dtype))

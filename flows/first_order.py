@@ -1,7 +1,7 @@
 """The first-order system behind a flow, free of Hessians where a change of variables allows it."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import sympy
 
@@ -27,6 +27,15 @@ class FirstOrderForm:
     @property
     def velocity(self) -> sympy.Expr:
         return self.field[0]
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether the field is linear in the state and grad(x), with scalar coefficients that depend on t alone."""
+        terms = [term for rate in self.field for term in linear_terms(rate).items()]
+        return all(
+            (isinstance(atom, Vector) or atom == grad(self.state[0])) and not coefficient.has(Vector)
+            for atom, coefficient in terms
+        )
 
 
 def order_of(equation: sympy.Expr) -> int:

@@ -1,0 +1,75 @@
+"""A flow on one objective, as a vector field on tuples of vectors."""
+
+import functools
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import sympy
+
+from .. import vocabulary as words
+from ..algebra import linear_terms
+from ..evaluation import Evaluator, unpack
+from ..first_order import FirstOrderForm
+from ..metric_base import Metric
+from ..objective import Objective
+from .stages import State
+
+
+@jax.tree_util.register_dataclass
+@dataclass
+class Field:
+    objective: Objective
+    params: Any
+    x0: jax.Array
+    v0: Any
+    metric: Metric | None
+    metric_memory: Any
+    form: FirstOrderForm = field(metadata={"static": True})
+    symbols: tuple[sympy.Symbol, ...] = field(metadata={"static": True})
+
+    def evaluator(self, t: Any, y: State | None) -> Evaluator:
+        known = unpack(self.symbols, self.params) | {words.t: t, words.x0: self.x0}
+        known[words.v0] = jnp.zeros_like(self.x0) if self.v0 is None else self.v0
+        if y is not None:
+            known |= zip(self.form.state, y, strict=True)
+        metric_at = (
+            None if self.metric is None else functools.partial(self.metric.at, self.metric_memory, self.objective)
+        )
+        return Evaluator(self.objective, known, metric_at)
+
+    def start(self, t0: Any) -> State:
+        return tuple(map(self.evaluator(t0, None).vector, self.form.start))
+
+    def observe(self, t: Any, y: State) -> tuple[jax.Array, jax.Array]:
+        """f and x' at a state."""
+        evaluate = self.evaluator(t, y)
+        velocity = evaluate.vector(self.form.velocity)
+        return evaluate(words.gap(self.form.state[0])), velocity
+
+    def is_settled(self, t: Any, y: State, gtol: Any) -> jax.Array:
+        """The gradient test. A flow with momentum must also have stopped moving."""
+        evaluate = self.evaluator(t, y)
+        tested = [words.grad(self.form.state[0])] + [self.form.velocity] * (len(y) - 1)
+        return jnp.all(jnp.abs(jnp.stack([evaluate.vector(vector) for vector in tested])) <= gtol)
+
+    def friction(self, t: Any) -> Any:
+        """a in w' = −a w + …, for a plain second-order form."""
+        coefficient = linear_terms(self.form.field[1]).get(self.form.state[1], sympy.S.Zero)
+        return -self.evaluator(self._off_pole(t), None)(coefficient)
+
+    def _off_pole(self, t: Any) -> Any:
+        return jnp.where(t == 0, 1, t) if self.form.field_at_pole else t
+
+
+@jax.jit  # so that it is traced once, however often a solver calls it
+def rate(t: Any, y: State, system: Field) -> State:
+    """y'. It is NaN where the metric is not positive definite."""
+    evaluate = system.evaluator(system._off_pole(t), y)
+    rates = tuple(map(evaluate.vector, system.form.field))
+    if limits := system.form.field_at_pole:
+        rates = tuple(jnp.where(t == 0, evaluate.vector(a), b) for a, b in zip(limits, rates, strict=True))
+    if system.metric is not None:
+        rates = tuple(jnp.where(evaluate.metric_is_positive, vector, jnp.nan) for vector in rates)
+    return rates

@@ -1,14 +1,14 @@
 """Classes of functions. A class is the list of inequalities that its members satisfy."""
 
 import math
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, cached_property
 from typing import Any
 
 import sympy
 
 from flows.algebra import Kind, parse, require
-from flows.parameters import number, rational
+from flows.parameters import Params, number, rational
 from flows.vocabulary import Vector, dot, gap, grad, norm, x_star
 
 p, q = Vector("p"), Vector("q")
@@ -24,19 +24,25 @@ class FunctionClass:
     """
 
     def __init__(self, inequalities: Mapping[str, Any] | Sequence[Any], name: str = "FunctionClass") -> None:
+        if not isinstance(inequalities, Mapping | Sequence) or isinstance(inequalities, str):
+            raise TypeError(f"inequalities must be a list of expressions or a mapping from names, got {inequalities!r}")
         if not isinstance(inequalities, Mapping):
             inequalities = {f"inequality {i}": written for i, written in enumerate(inequalities, start=1)}
         self.name = name
         self.constants: dict[str, Any] = {}
-        self._written = {label: _read(written, label) for label, written in inequalities.items()}
-
-    def _define(self) -> dict[str, sympy.Expr]:
-        return self._written
+        written = {str(label): _read(inequality, str(label)) for label, inequality in inequalities.items()}
+        # The constants stay symbols here, so that a class with new numbers costs no symbolic work.
+        self.formulas: dict[str, sympy.Expr] = {"minimum": _F} | written
+        self.params: Params = {}
 
     @cached_property
     def inequalities(self) -> dict[str, sympy.Expr]:
         """Each inequality by name, as an expression that is non-negative."""
-        return {"minimum": _F} | self._define()
+        return {label: formula.xreplace(self.params) for label, formula in self.formulas.items()}
+
+    @property
+    def is_built_in(self) -> bool:
+        return type(self) in BUILT_IN.values()
 
     def __repr__(self) -> str:
         shown = (f"{name}={float(value):g}" for name, value in self.constants.items() if value is not None)
@@ -59,6 +65,7 @@ class _BuiltIn(FunctionClass):
     L: Any
     lowest_curvature: Any  # the member quadratics have curvature between this and L
     convex_modulus: Any  # every function with curvature between this and L is a member; None if that is not known
+    _define: Callable[..., dict[str, sympy.Expr]]
 
     def __init__(self, lowest_curvature: Any, **constants: Any) -> None:
         self.name = type(self).__name__
@@ -72,19 +79,35 @@ class _BuiltIn(FunctionClass):
                 f"{self!r} is an empty class: its quadratics need a curvature of at least "
                 f"{float(lowest_curvature):g}, which exceeds L; raise L or lower the other constants"
             )
+        numbers = self._numbers()
+        words = {name: c if c is None or c is sympy.oo else sympy.Symbol(name) for name, c in numbers.items()}
+        self.params = {word: numbers[name] for name, word in words.items() if isinstance(word, sympy.Symbol)}
+        if numbers.get("mu") == self.L:
+            words["mu"] = words["L"]
+        self.formulas = dict(_formulas(self._define, **words))
 
-    def _smoothness(self, lowest: Any) -> dict[str, sympy.Expr]:
-        """The inequalities of a function whose curvature lies between `lowest` and L."""
-        dx, dg = p - q, grad(p) - grad(q)
-        bregman = gap(p) - gap(q) - dot(grad(q), dx)
-        if self.L == sympy.oo:
-            return {} if lowest == -sympy.oo else {"curvature": bregman - lowest / 2 * norm(dx) ** 2}
-        # Multiplied through by L − lowest, so that it still holds when the two are equal.
-        curvature = (self.L - lowest) * (bregman - lowest / 2 * norm(dx) ** 2) - norm(dg - lowest * dx) ** 2 / 2
-        inequalities = {"curvature": curvature / self.L, "descent": _F - norm(_g) ** 2 / (2 * self.L)}
-        if lowest == self.L:
-            inequalities["convexity"] = bregman - lowest / 2 * norm(dx) ** 2
-        return inequalities
+    def _numbers(self) -> dict[str, Any]:
+        """The arguments of `_define`."""
+        return self.constants
+
+
+@cache
+def _formulas(define: Callable[..., dict[str, sympy.Expr]], **words: Any) -> dict[str, sympy.Expr]:
+    return {"minimum": _F} | define(**words)
+
+
+def _smoothness(lowest: Any, L: Any) -> dict[str, sympy.Expr]:
+    """The inequalities of a function whose curvature lies between `lowest` and L."""
+    dx, dg = p - q, grad(p) - grad(q)
+    if lowest == -sympy.oo:
+        return {}
+    convexity = gap(p) - gap(q) - dot(grad(q), dx) - lowest / 2 * norm(dx) ** 2
+    if L is sympy.oo:
+        return {"curvature": convexity}
+    # Multiplied through by L − lowest, so that it still holds when the two are equal.
+    curvature = (L - lowest) * convexity - norm(dg - lowest * dx) ** 2 / 2
+    inequalities = {"curvature": curvature / L, "descent": _F - norm(_g) ** 2 / (2 * L)}
+    return inequalities | {"convexity": convexity} if lowest == L else inequalities
 
 
 def _constant(value: Any, name: str, *, zero: bool = False) -> sympy.Rational:
@@ -107,8 +130,9 @@ class StronglyConvex(_BuiltIn):
         mu = _constant(mu, "mu")
         super().__init__(mu, mu=mu, L=_smoothness_constant(L))
 
-    def _define(self) -> dict[str, sympy.Expr]:
-        return self._smoothness(self.mu)
+    @staticmethod
+    def _define(mu: Any, L: Any) -> dict[str, sympy.Expr]:
+        return _smoothness(mu, L)
 
 
 class Convex(_BuiltIn):
@@ -117,8 +141,9 @@ class Convex(_BuiltIn):
     def __init__(self, L: Any = math.inf) -> None:
         super().__init__(sympy.S.Zero, L=_smoothness_constant(L))
 
-    def _define(self) -> dict[str, sympy.Expr]:
-        return self._smoothness(sympy.S.Zero)
+    @staticmethod
+    def _define(L: Any) -> dict[str, sympy.Expr]:
+        return _smoothness(sympy.S.Zero, L)
 
 
 class PolyakLojasiewicz(_BuiltIn):
@@ -130,8 +155,9 @@ class PolyakLojasiewicz(_BuiltIn):
         mu = _constant(mu, "mu")
         super().__init__(mu, mu=mu, L=_smoothness_constant(L))
 
-    def _define(self) -> dict[str, sympy.Expr]:
-        return self._smoothness(-self.L) | {"Polyak-Lojasiewicz": norm(_g) ** 2 - 2 * self.mu * _F}
+    @staticmethod
+    def _define(mu: Any, L: Any) -> dict[str, sympy.Expr]:
+        return _smoothness(-L, L) | {"Polyak-Lojasiewicz": norm(_g) ** 2 - 2 * mu * _F}
 
 
 class QuasarConvex(_BuiltIn):
@@ -147,9 +173,9 @@ class QuasarConvex(_BuiltIn):
         lowest = kappa * mu / (2 - kappa) if mu else sympy.S.Zero
         super().__init__(lowest, kappa=kappa, mu=mu, L=_smoothness_constant(L))
 
-    def _define(self) -> dict[str, sympy.Expr]:
-        quasar = dot(_g, _e) - self.kappa * (_F + self.mu / 2 * norm(_e) ** 2)
-        return self._smoothness(-self.L) | {"quasar-convexity": quasar}
+    @staticmethod
+    def _define(kappa: Any, mu: Any, L: Any) -> dict[str, sympy.Expr]:
+        return _smoothness(-L, L) | {"quasar-convexity": dot(_g, _e) - kappa * (_F + mu / 2 * norm(_e) ** 2)}
 
 
 class StronglyQuasiconvex(_BuiltIn):
@@ -173,18 +199,22 @@ class StronglyQuasiconvex(_BuiltIn):
         """The largest κ for which assumption (23) is known."""
         return max(self.kappa or 0, self.gamma / self.L) or None
 
-    def _define(self) -> dict[str, sympy.Expr]:
-        inequalities = self._smoothness(-self.L) | {
-            "secant": dot(_g, _e) - self.gamma / 2 * norm(_e) ** 2,
-            "growth": _F - self.gamma / 4 * norm(_e) ** 2,
+    def _numbers(self) -> dict[str, Any]:
+        return self.constants | {"kappa": self.best_kappa}
+
+    @staticmethod
+    def _define(gamma: Any, L: Any, kappa: Any) -> dict[str, sympy.Expr]:
+        inequalities = _smoothness(-L, L) | {
+            "secant": dot(_g, _e) - gamma / 2 * norm(_e) ** 2,
+            "growth": _F - gamma / 4 * norm(_e) ** 2,
         }
-        if self.L != sympy.oo:
-            inequalities["gradient dominance"] = norm(_g) ** 2 - self.gamma**2 * _F / (2 * self.L)
-        if self.best_kappa is not None:
-            inequalities["assumption (23)"] = dot(_g, _e) - self.best_kappa * _F
+        if L is not sympy.oo:
+            inequalities["gradient dominance"] = norm(_g) ** 2 - gamma**2 * _F / (2 * L)
+        if kappa is not None:
+            inequalities["assumption (23)"] = dot(_g, _e) - kappa * _F
         return inequalities
 
 
-BUILT_IN = {
+BUILT_IN: dict[str, Callable[..., FunctionClass]] = {
     kind.__name__: kind for kind in (StronglyConvex, Convex, PolyakLojasiewicz, QuasarConvex, StronglyQuasiconvex)
 }

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Literal
 from flint import fmpq
 
 from flows.parameters import describe as describe_params
-from flows.printing import display, prose
+from flows.printing import display, prose, text
 
-from ..classes import BUILT_IN, FunctionClass
+from ..classes import FunctionClass
 from ..energy import Energy
 from . import files, typesetting, verifier
 from .cycles import Cycle
@@ -92,6 +92,11 @@ class Certificate:
             return None
         return as_float(self.proof.ceiling / self.proof.floor, UP)
 
+    @property
+    def smoothness(self) -> str | None:
+        """What the proof assumes of f besides the inequalities of the class."""
+        return self.proof.smoothness(self.equations) if self.proof else None
+
     @cached_property
     def energy(self) -> Energy | None:
         return Energy.from_exact(expression(self.proof.energy, state_words(self.equations))) if self.proof else None
@@ -118,23 +123,27 @@ class Certificate:
         body = typesetting.theorem(self.equations, self.function_class, self._proof_to("typeset"))
         return typesetting.document(body) if standalone else body
 
+    def _members(self) -> list[str]:
+        if self.function_class.is_built_in:
+            return [f"on {self.function_class!r},"]
+        listed = (f"  {text(written)} >= 0" for written in self.function_class.inequalities.values())
+        return ["on the class of functions with", *listed]
+
     def _lines(self) -> list[str]:
         flow, proof = self.equations.is_flow, self.proof
         if self.system is None:
             subject = [f"for the {'flow' if flow else 'method'}", *(f"  {line}" for line in equations(self.equations))]
         else:
             subject = [f"for {self.system.name}({describe_params(self.system.params)})"]
-        members = repr(self.function_class)
-        if type(self.function_class) not in BUILT_IN.values():
-            members = f"the class with the inequalities {', '.join(map(repr, self.function_class.inequalities))}"
         limit = (
             f"rate above {shown(self.rate_bound, 8, UP)}"
             if flow
             else f"factor below {shown(self.lower_bound, 8, DOWN)}"
         )
-        about = [*subject, f"on {members}, whose quadratics allow no {limit}"]
+        about = [*subject, *self._members(), f"whose quadratics allow no {limit}"]
         if proof is None:
             return [f"{self.status}: {self.reason}", *about]
+        about += [f"where f is {self.smoothness}"] * flow
         speed = shown(-proof.level, 15, DOWN) if flow else shown(proof.level, 15, UP)
         decay, now = (f"exp(-{speed} t)", "x(t)") if flow else (f"{speed}^k", "x[k]")
         measure = "|{} - x*|^2" if proof.measure == "distance" else "(f({}) - f*)"

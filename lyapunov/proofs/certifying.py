@@ -2,8 +2,12 @@
 
 import math
 import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
+import numpy as np
 from flint import fmpq
 
 from flows.parameters import number
@@ -21,7 +25,10 @@ from .numbers import DOWN, UP, safely, shown
 from .reading import OutOfScope, exact, read_energy, read_system
 from .search.levels import Ladder
 from .search.searching import Search
-from .statement import System
+from .statement import Proof, System
+from .verifier import InvalidProof
+
+MAX_EXPONENT = 100
 
 
 def certify(
@@ -34,10 +41,11 @@ def certify(
     no energy at all would do; if only the given `energy` cannot be proved, the answer is "undecided".
     """
     equations, facts = read_system(system), class_facts(function_class)
+    _refuse_extremes(equations, facts)
     asked = _asked(equations, factor, rate)
     given = None if energy is None else _given(energy, equations)
     mode = slowest_mode(equations, facts.curvatures)
-    lower = lower_level(equations, facts, mode)
+    lower = _lower_level(equations, facts, mode)
 
     def answer(**outcome: Any) -> Certificate:
         return Certificate(system, function_class, equations, lower, **outcome)
@@ -51,10 +59,11 @@ def certify(
     search = Search(equations, facts, Ladder(lower, equations.neutral), given)
     if lower >= equations.neutral:
         return answer(reason="the class has quadratics that are as flat as one likes, so no one factor serves all")
-    proof = (asked and search.at(asked[0])) or search.best()
-    if proof and (asked is None or proof.level <= asked[0]):
-        return answer(proof=proof)
-    if proof:
+    with np.errstate(all="ignore"):  # a search that overflows just fails
+        proved = _first_valid(chain(search.at(asked[0]) if asked else (), search.best()), answer)
+    if proved and (proof := proved.proof):
+        if asked is None or proof.level <= asked[0]:
+            return proved
         best = f"rate {shown(-proof.level, 15, DOWN)}" if equations.is_flow else f"factor {shown(proof.level, 15, UP)}"
         return answer(reason=f"the best that could be proved is the {best}, and no counterexample was found")
     if not equations.is_flow and facts.convex_members:
@@ -67,15 +76,32 @@ def certify(
     return answer(reason=f"{missing}, and no counterexample was found")
 
 
+def _first_valid(proposals: Iterable[Proof], answer: Callable[..., Certificate]) -> Certificate | None:
+    for proof in proposals:
+        with suppress(InvalidProof):
+            return answer(proof=proof)  # a certificate runs the verifier when it is made
+    return None
+
+
 def load(path: str | os.PathLike[str]) -> Certificate:
     """The certificate in a saved file, verified again. Raises `InvalidProof` with the reason if it does not hold."""
     equations, function_class, proof = files.read(path)
     facts = class_facts(function_class)
-    lower = lower_level(equations, facts, slowest_mode(equations, facts.curvatures))
+    _refuse_extremes(equations, facts)
+    lower = _lower_level(equations, facts, slowest_mode(equations, facts.curvatures))
     return Certificate(None, function_class, equations, lower, proof)
 
 
-def lower_level(system: System, facts: ClassFacts, mode: Mode | None) -> fmpq | None:
+def _refuse_extremes(system: System, facts: ClassFacts) -> None:
+    limit = fmpq(10) ** MAX_EXPONENT
+    vectors = [*system.update.values(), *system.points.values(), *(system.rest or {}).values()]
+    sizes = [abs(coefficient) for vector in vectors for coefficient in vector.values()]
+    sizes += [edge**power for interval in facts.curvatures for edge in interval if edge for power in (1, -1)]
+    if max(sizes, default=0) > limit:
+        raise ValueError(f"a coefficient or a curvature is beyond 1e±{MAX_EXPONENT}; rescale the problem")
+
+
+def _lower_level(system: System, facts: ClassFacts, mode: Mode | None) -> fmpq | None:
     if mode is None:
         return None
     # As the curvature tends to 0, a system that rests at minimisers comes to a standstill.

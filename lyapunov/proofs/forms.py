@@ -27,15 +27,16 @@ def gradient(point: str) -> Vector:
 
 
 def combination(terms: Iterable[tuple[fmpq | int, Vector]]) -> Vector:
-    total: dict[str, fmpq] = defaultdict(fmpq)
+    total: Vector = {}
     for weight, vector in terms:
         for name, coefficient in vector.items():
-            total[name] += weight * coefficient
+            total[name] = total[name] + weight * coefficient if name in total else weight * coefficient
     return {name: coefficient for name, coefficient in total.items() if coefficient}
 
 
 def substitute(vector: Vector, values: Mapping[str, Vector]) -> Vector:
-    return combination((coefficient, values[name]) for name, coefficient in vector.items())
+    terms = [(coefficient, values[name]) for name, coefficient in vector.items()]
+    return terms[0][1] if len(terms) == 1 and terms[0][0] == ONE else combination(terms)
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,11 @@ class Scalar:
 
     products: tuple[Product, ...] = ()
     gaps: tuple[tuple[fmpq, str], ...] = ()
+
+    @property
+    def vectors(self) -> dict[int, Vector]:
+        """Those in the inner products, by identity, so that one which is shared counts once."""
+        return {id(vector): vector for _, u, v in self.products for vector in (u, v)}
 
     def expand(self) -> tuple[dict[tuple[str, str], fmpq], dict[str, fmpq]]:
         """The coefficient of each <a, b> for atoms a ≤ b, and that of each gap."""
@@ -79,8 +85,9 @@ class Formula:
         for point, position in self.points.items():
             names[point] = locate(substitute(position, values))
             values[grad_name(point)] = gradient(names[point])
+        moved = {key: substitute(vector, values) for key, vector in self.scalar.vectors.items()}
         return Scalar(
-            tuple((c, substitute(u, values), substitute(v, values)) for c, u, v in self.scalar.products),
+            tuple((c, moved[id(u)], moved[id(v)]) for c, u, v in self.scalar.products),
             tuple((c, names[point]) for c, point in self.scalar.gaps),
         )
 

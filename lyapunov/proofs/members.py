@@ -10,7 +10,7 @@ from flint import fmpq, fmpq_poly
 
 from flows.flow import wrong_argument
 
-from ..classes import BUILT_IN, FunctionClass
+from ..classes import FunctionClass
 from .forms import ONE, STAR, Formula, Vector, grad_name
 from .numbers import DOWN, UP, rounded
 from .points import Points
@@ -39,9 +39,10 @@ class ClassFacts:
 def read_inequalities(function_class: Any) -> dict[str, Formula]:
     if not isinstance(function_class, FunctionClass):
         raise TypeError(f"function_class must be a FunctionClass, got {wrong_argument(function_class)}")
-    if len(function_class.inequalities) > MAX_INEQUALITIES:
+    if len(function_class.formulas) > MAX_INEQUALITIES:
         raise OutOfScope(f"the class has more than {MAX_INEQUALITIES} inequalities")
-    return {label: read_inequality(written, label) for label, written in function_class.inequalities.items()}
+    params = tuple(function_class.params.items())
+    return {label: read_inequality(written, label, params) for label, written in function_class.formulas.items()}
 
 
 def class_facts(function_class: Any) -> ClassFacts:
@@ -55,8 +56,8 @@ def _facts(function_class: Any) -> ClassFacts:
     conditions = [condition for inequality in inequalities.values() for condition in _on_quadratics(inequality)]
     # If f = 0 satisfies the inequalities, they do not single out one minimiser, and only the gap can be bounded.
     measure: Measure = "gap" if all(condition(0) >= 0 for condition in conditions) else "distance"
-    if type(function_class) in BUILT_IN.values():
-        top = None if function_class.L == sympy.oo else exact(function_class.L)
+    if function_class.is_built_in:
+        top = None if function_class.L is sympy.oo else exact(function_class.L)
         modulus = function_class.convex_modulus
         convex = None if modulus is None or top is None or exact(modulus) >= top else (exact(modulus), top)
         return ClassFacts(inequalities, [(exact(function_class.lowest_curvature), top)], measure, convex, bool(top))
@@ -93,7 +94,7 @@ def _on_quadratics(inequality: Formula) -> list[fmpq_poly]:
 def _refuse_origin(label: str, inequality: Formula) -> None:
     points = Points()
     here = inequality.at({"p": {"p": ONE}, "q": {"q": ONE}}, points.locate)
-    for vector in (*(v for _, *pair in here.products for v in pair), *points.positions.values()):
+    for vector in (*here.vectors.values(), *points.positions.values()):
         total = sum(weight for name, weight in vector.items() if name in ("p", "q", STAR))
         if total != (1 if any(vector is position for position in points.positions.values()) else 0):
             raise ValueError(f"{label!r} depends on the origin; use differences of points, such as p - x_star")

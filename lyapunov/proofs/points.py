@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from itertools import count
 
-from .forms import ONE, STAR, Vector, atom, grad_name
+from .forms import ONE, STAR, Scalar, Vector, atom, grad_name
 
 
 class Points:
@@ -23,6 +23,9 @@ class Points:
 
     def unused_name(self) -> str:
         return next(name for i in count(1) if (name := f"y{i}") not in self.positions)
+
+    def within(self, scalar: Scalar) -> dict[str, Vector]:
+        return self.behind(scalar.vectors.values(), (point for _, point in scalar.gaps))
 
     def behind(self, vectors: Iterable[Vector], points: Iterable[str] = ()) -> dict[str, Vector]:
         """The given points and those whose gradients the vectors hold, with all that they depend on, in order."""

@@ -37,7 +37,9 @@ class OutOfScope(ValueError):
 
 
 def exact(value: Any) -> fmpq:
-    ratio = Fraction(repr(value)) if type(value) is float else rational(value)
+    if type(value) is float:
+        value = Fraction(repr(value))
+    ratio = value if isinstance(value, Fraction | sympy.Rational) else rational(value)
     return fmpq(ratio.numerator, ratio.denominator)
 
 
@@ -62,6 +64,7 @@ class _Reader:
 
     def __init__(self, what: str, vectors: Mapping[sympy.Expr, Vector], params: Params, points: Points) -> None:
         self.what, self.vectors, self.params, self.points = what, dict(vectors), params, points
+        self._read: dict[sympy.Expr, Vector] = {}
         self.numbers = {symbol: exact(value) for symbol, value in params.items() if kind(symbol) is Kind.SCALAR}
 
     def number(self, coefficient: sympy.Expr) -> fmpq:
@@ -86,8 +89,10 @@ class _Reader:
         return reduce(add if node.is_Add else mul, map(self._evaluate, node.args))
 
     def vector(self, expression: sympy.Expr) -> Vector:
-        weights = ((self.number(coefficient), word) for word, coefficient in _terms(expression).items())
-        return combination((weight, self._word(word)) for weight, word in weights if weight)
+        if expression not in self._read:
+            weights = ((self.number(coefficient), word) for word, coefficient in _terms(expression).items())
+            self._read[expression] = combination((weight, self._word(word)) for weight, word in weights if weight)
+        return self._read[expression]
 
     def _word(self, word: sympy.Expr) -> Vector:
         if word not in self.vectors:
@@ -120,13 +125,13 @@ class _Reader:
 
     def formula(self, expression: sympy.Expr) -> Formula:
         scalar = self.scalar(expression)
-        vectors = [vector for _, *pair in scalar.products for vector in pair]
-        points = self.points.behind(vectors, (point for _, point in scalar.gaps))
-        if len(points) > MAX_POINTS or len(vectors) > 2 * MAX_TERMS:
+        points = self.points.within(scalar)
+        if len(points) > MAX_POINTS or len(scalar.products) + len(scalar.gaps) > MAX_TERMS:
             raise OutOfScope(f"{self.what} has more than {MAX_POINTS} points or {MAX_TERMS} terms")
         return Formula(scalar, points)
 
 
+@lru_cache(maxsize=4096)
 def _holds_vectors(factor: sympy.Expr) -> bool:
     return not factor.is_Atom and factor.has(words.gap, words.dot, words.norm)
 
@@ -189,9 +194,9 @@ def _with_start(is_flow: bool, update: dict[str, Vector], step: _Reader, start: 
 
 
 @lru_cache(maxsize=1024)
-def read_inequality(expression: sympy.Expr, label: str) -> Formula:
+def read_inequality(expression: sympy.Expr, label: str, params: tuple[tuple[sympy.Symbol, Any], ...]) -> Formula:
     vectors = {words.Vector(name): atom(name) for name in ("p", "q", STAR)}
-    return _Reader(f"the inequality {label!r}", vectors, {}, Points()).formula(expression)
+    return _Reader(f"the inequality {label!r}", vectors, dict(params), Points()).formula(expression)
 
 
 def read_energy(expression: sympy.Expr, system: System) -> Formula:

@@ -26,6 +26,7 @@ _NOTATION = [
     "The class is the functions for which the terms of each inequality sum to at least 0, at all points p and q.",
     "The terms of the energy sum to V. Each claim, less the weighted inequalities, is a sum of squares and gaps.",
     "An inequality with q = null is its limit as q tends to p along the flow.",
+    "For a flow the gradient is continuous, and locally Lipschitz if the energy holds a gradient.",
 ]
 _MEASURES: dict[Measure, str] = {"distance": "norm({} - x_star)**2", "gap": "gap({})"}
 _ALONG_FLOW = "V' <= -rate*V"
@@ -48,7 +49,7 @@ def encode(system: System, function_class: FunctionClass, proof: Proof) -> dict[
     def formula(value: Formula) -> dict[str, list[str]]:
         return {"terms": notation.write_scalar(value.scalar), "points": points(value.points)}
 
-    built_in = type(function_class) in BUILT_IN.values()
+    built_in = function_class.is_built_in
     constants = {name: value for name, value in function_class.constants.items() if built_in and value is not None}
     numbers = {"decrease": abs(proof.level), "floor": proof.floor, "ceiling": proof.ceiling}
     return {
@@ -146,8 +147,7 @@ def _points(
 
 def _formula(entry: Any, variables: Collection[str], what: str) -> Formula:
     scalar = notation.read_scalar(_list(_fields(entry, what, "terms", "points")["terms"], MAX_TERMS, "terms"))
-    vectors = [vector for _, *pair in scalar.products for vector in pair]
-    points = _points(entry["points"], variables, vectors, [point for _, point in scalar.gaps])
+    points = _points(entry["points"], variables, scalar.vectors.values(), [point for _, point in scalar.gaps])
     if len(points) > MAX_POINTS:
         raise InvalidProof(f"{what} has more than {MAX_POINTS} points")
     require_explicit(points, variables)

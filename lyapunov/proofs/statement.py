@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from flint import fmpq
@@ -24,7 +25,7 @@ class System:
     points: Mapping[str, Vector]
     rest: Mapping[str, Vector] | None  # the state at the start, for a run from rest at x0
 
-    @property
+    @cached_property
     def x(self) -> str:
         return next(iter(self.update))
 
@@ -59,3 +60,12 @@ class Proof:
     ceiling: fmpq | None
     points: Mapping[str, Vector]  # the points that the argument needs besides the system's
     uses: Mapping[str, tuple[Use, ...]]  # by claim
+
+    def smoothness(self, system: System) -> str:
+        """What the argument assumes of f besides the inequalities of the class."""
+        if not system.is_flow:
+            return "differentiable"
+        vectors = [*self.energy.scalar.vectors.values(), *self.energy.points.values()]
+        if any(name.startswith("grad(") for vector in vectors for name in vector):
+            return "differentiable with a locally Lipschitz gradient"  # so that V' exists almost everywhere
+        return "continuously differentiable"

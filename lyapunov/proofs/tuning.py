@@ -153,10 +153,10 @@ class _Landscape:
             if self.evaluations >= budget:
                 break
             simplex = np.vstack([np.zeros(size), np.eye(size) * (-1) ** (lap + 1) / lap])
-            tolerance = 2e-5 * abs(height)
+            tolerance = 1e-5 * abs(height)
             options = {
                 "initial_simplex": simplex,
-                "xatol": 1e-2,
+                "xatol": 1e-3,
                 "fatol": tolerance,
                 "maxfev": budget - self.evaluations,
             }

@@ -8,7 +8,7 @@ from flint import fmpq
 
 from flows.printing import escape
 
-from ..classes import BUILT_IN, FunctionClass
+from ..classes import FunctionClass
 from .forms import STAR, Formula, Scalar, Vector, atom
 from .members import read_inequalities
 from .notation import in_order, signed_sum, worth_naming
@@ -120,8 +120,9 @@ def theorem(system: System, function_class: FunctionClass, proof: Proof) -> str:
     labels = [label for label in inequalities if any(use.inequality == label for use in used)]
     points = Points({**system.points, **proof.points})
     energy = proof.energy.at({name: atom(name) for name in system.update}, points.locate)
+    own = {point: position for point, position in points.within(energy).items() if point not in system.points}
     members = _text(function_class.name)
-    if type(function_class) in BUILT_IN.values():
+    if function_class.is_built_in:
         constants = ((name if name == "L" else "\\" + name, c) for name, c in function_class.constants.items())
         shown_as = [
             f"${n} = " + (r"\infty" if c == sympy.oo else _exact(exact(c))) + "$" for n, c in constants if c is not None
@@ -134,22 +135,13 @@ def theorem(system: System, function_class: FunctionClass, proof: Proof) -> str:
         "ceiling": rf"{_exact(proof.ceiling or fmpq())}\,{_measure(proof, _name(START))} - V_0",
     }
     parts = [
-        rf"\paragraph{{Theorem.}} Let $f$ be a differentiable function of the class {members}, with a minimiser",
-        r"$x_\star$, and let $F = f - f_\star$. Along every " + ("solution of" if system.is_flow else "run of"),
+        rf"\paragraph{{Theorem.}} Let $f$ be {proof.smoothness(system)},",
+        f"and of the class {members}.",
+        r"Let $x_\star$ be a minimiser, and let $F = f - f_\star$. Along every "
+        + ("solution of" if system.is_flow else "run of"),
         _lines(*filter(None, (_update(system, name) for name in system.update)), *_definitions(system.points)),
         "the energy",
-        _lines(
-            f"V = {_scalar(energy)}",
-            *_definitions(
-                {
-                    y: at
-                    for y, at in points.behind(
-                        [v for _, *pair in energy.products for v in pair], [y for _, y in energy.gaps]
-                    ).items()
-                    if y not in system.points
-                }
-            ),
-        ),
+        _lines(f"V = {_scalar(energy)}", *_definitions(own)),
         "satisfies "
         + (rf"$\dot V \le -{speed}\,V$" if system.is_flow else rf"$V_{{k+1}} \le {speed}\,V_k$")
         + ", and so",
@@ -167,8 +159,6 @@ def theorem(system: System, function_class: FunctionClass, proof: Proof) -> str:
         parts.append(
             r"$\ddot I(y)$ is the limit of $I(y(t), y(t + \varepsilon))/\varepsilon^2$, which is non-negative too."
         )
-    if system.is_flow and any(name.startswith("grad(") for _, u, v in energy.products for name in (*u, *v)):
-        parts.append(r"We assume that $\nabla f$ is locally Lipschitz, so that $V$ has a derivative almost everywhere.")
     if added := _definitions(proof.points):
         parts += ["We also name the points", _lines(*added)]
     parts.append(

@@ -59,17 +59,21 @@ def verify(system: System, inequalities: Mapping[str, Formula], proof: Proof) ->
     remainders = {}
     try:
         for claim, scalar in claims(system, proof, points, locate).items():
-            uses = proof.uses[claim]
-            _require(all(use.weight >= 0 for use in uses), f"a weight in the {claim} claim is negative")
-            known = ((-use.weight, instance(use, inequalities, system, points, locate)) for use in uses)
-            pairs, gaps = weighted_sum([(ONE, scalar), *known]).expand()
-            found = squares(pairs)
-            if found is None or any(coefficient < 0 for coefficient in gaps.values()):
+            known = [(use.weight, instance(use, inequalities, system, points, locate)) for use in proof.uses[claim]]
+            _require(all(weight >= 0 for weight, _ in known), f"a weight in the {claim} claim is negative")
+            if (found := remainder(scalar, known)) is None:
                 raise InvalidProof(f"the {claim} claim does not follow: its remainder can be negative")
-            remainders[claim] = Remainder(found, gaps)
+            remainders[claim] = found
     except KeyError as error:
         raise InvalidProof(f"the proof refers to {error}, which is not defined") from None
     return remainders
+
+
+def remainder(claim: Scalar, known: Iterable[tuple[fmpq, Scalar]]) -> Remainder | None:
+    """claim − Σ weight·inequality, if that is non-negative whatever the vectors and the gaps are."""
+    pairs, gaps = weighted_sum([(1, claim), *((-weight, inequality) for weight, inequality in known)]).expand()
+    found = squares(pairs)
+    return None if found is None or min(gaps.values(), default=0) < 0 else Remainder(found, gaps)
 
 
 def claims(system: System, proof: Proof, points: Mapping[str, Vector], locate: Locate) -> dict[str, Scalar]:

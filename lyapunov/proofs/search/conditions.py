@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import permutations
+from itertools import pairwise, permutations
 from typing import Any
 
 import numpy as np
 from flint import fmpq
 
-from ..forms import ONE, STAR, Formula, Scalar, Vector, grad_name, weighted_sum
+from ..forms import ONE, STAR, Formula, Scalar, grad_name, weighted_sum
 from ..members import ClassFacts
 from ..points import Points
 from ..statement import Use
@@ -22,10 +22,11 @@ class Space:
 
     def __init__(self, frame: Frame, scalars: Sequence[Scalar]) -> None:
         self.frame, self.scalars = frame, scalars
-        vectors = {id(v): v for scalar in scalars for _, *pair in scalar.products for v in pair}
+        vectors = {key: vector for scalar in scalars for key, vector in scalar.vectors.items()}
         self._centred = [frame.centred(vector) for vector in vectors.values()]
         self._index = {key: i for i, key in enumerate(vectors)}
-        self.pivots = list(frame.basis(self._centred))
+        self.basis = frame.basis(self._centred)
+        self.pivots = list(self.basis)
         self.gaps = list(dict.fromkeys(point for scalar in scalars for _, point in scalar.gaps if point != STAR))
         self.sizes = np.array([frame.size(name) for name in self.pivots])
 
@@ -44,8 +45,9 @@ class Space:
             left = left * np.array([number(c) / 2 for _, c, _, _ in products], dtype)[:, None]
             np.add.at(matrices, [i for i, *_ in products], left[:, :, None] * right[:, None, :])
         for i, scalar in enumerate(self.scalars):
-            for point, weight in Scalar(gaps=scalar.gaps).expand()[1].items():
-                gaps[i, self.gaps.index(point)] = number(weight)
+            for weight, point in scalar.gaps:
+                if point != STAR:
+                    gaps[i, self.gaps.index(point)] += number(weight)
         return matrices + matrices.transpose(0, 2, 1), gaps
 
     @cached_property
@@ -69,9 +71,9 @@ class Condition:
 
     def parts(self, *, exact: bool = False) -> tuple[list[np.ndarray], ...]:
         """(matrices, gaps) of the fixed terms, of the moving ones, of the inequalities and of the rest."""
-        cuts = [self.terms, 2 * self.terms, 2 * self.terms + len(self.uses)]
+        cuts = [0, self.terms, 2 * self.terms, 2 * self.terms + len(self.uses), None]
         arrays = self.space.exact if exact else self.space.scaled
-        return tuple(map(list, zip(*(np.split(array, cuts) for array in arrays), strict=True)))
+        return tuple([array[start:stop] for array in arrays] for start, stop in pairwise(cuts))
 
     def weighted(self, weights: Sequence[fmpq]) -> tuple[Use, ...]:
         return tuple(use._replace(weight=weight) for use, weight in zip(self.uses, weights, strict=True) if weight)
@@ -111,8 +113,7 @@ def _is_granted(inequality: Formula) -> bool:
 
 
 def _mentioned(inequality: Formula) -> set[str]:
-    vectors: list[Vector] = [v for _, *pair in inequality.scalar.products for v in pair]
-    return {name for vector in (*vectors, *inequality.points.values()) for name in vector}
+    return {name for vector in (*inequality.scalar.vectors.values(), *inequality.points.values()) for name in vector}
 
 
 def negated(scalar: Scalar) -> Scalar:

@@ -15,7 +15,8 @@ from .pencil import Cones, pencil
 
 _CLEAR = 1e-7  # a margin further from 0 than this is not the solver's own error
 _ATTEMPTS = 4
-_SHIFT = 1e-4
+_SHIFT = 1e-4  # keeps whitening finite
+_LARGE = 60  # unknowns
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Program:
     def _forget(self) -> None:
         """Start from coordinates in which only the speed of a flow is scaled away."""
         speeds = [c.space.frame.speed if j == 0 else 1.0 for j, c in enumerate(self.conditions)]
-        first = self.conditions[0]
+        first, self._is_plain = self.conditions[0], True
         self._white = [np.eye(b.shape[1]) / np.sqrt(s) for b, s in zip(self._fixed.blocks, speeds, strict=True)]
         owned = np.zeros(self._whole[0].rows.shape[1], bool)
         start = len(owned) - sum(len(condition.uses) for condition in self.conditions)
@@ -78,11 +79,12 @@ class Program:
     def _at(self, level: fmpq) -> Cones:
         return self._whitened(self._fixed.plus(float(level), self._moving))
 
-    def _whiten(self, values: Cones, shift: float) -> None:
-        self._scales = self._scales / (np.maximum(values.rows, 0) + shift)
+    def _whiten(self, values: Cones) -> None:
+        self._is_plain = False
+        self._scales = self._scales / (np.maximum(values.rows, 0) + _SHIFT)
         for j, block in enumerate(values.blocks):
             eigenvalues, vectors = np.linalg.eigh(block)
-            self._white[j] = (vectors / np.sqrt(np.maximum(eigenvalues, 0) + shift)).T @ self._white[j]
+            self._white[j] = (vectors / np.sqrt(np.maximum(eigenvalues, 0) + _SHIFT)).T @ self._white[j]
 
     def _solutions(self, level: fmpq) -> tuple[list[int], np.ndarray]:
         assert self._face is not None
@@ -90,14 +92,14 @@ class Program:
 
     def probe(self, level: fmpq) -> Probe:
         """Solve at this level, and again in better coordinates for as long as the sign of the margin is in doubt."""
-        before = self._scales, list(self._white)
+        before = self._scales, list(self._white), self._is_plain
         for _ in range(_ATTEMPTS):
             probe = self._solve(level)
             if probe.feasible or not probe.margin > -_CLEAR:
                 break
-            self._whiten(self._at(level).times(probe.unknowns), _SHIFT)
+            self._whiten(self._at(level).times(probe.unknowns))
         if not probe.feasible:
-            self._scales, self._white = before
+            self._scales, self._white, self._is_plain = before
         return probe
 
     def _solve(self, level: fmpq) -> Probe:
@@ -110,8 +112,12 @@ class Program:
         failed = Probe(level, np.zeros(len(cones.rows)), -np.inf, None)
         if not 0 < matrix.shape[1] <= matrix.shape[0] or not np.isfinite(matrix).all():
             return failed
-        # Orthonormal columns, and a fixed total trace in place of the bound on the distance, which scales freely.
-        columns, triangle = np.linalg.qr(matrix)
+        if self._is_plain and matrix.shape[1] > _LARGE:  # stay sparse
+            triangle = np.diag(np.linalg.norm(matrix, axis=0))
+            columns = matrix / triangle.diagonal()
+        else:
+            columns, triangle = np.linalg.qr(matrix)
+        # A fixed total trace stands in for the bound on the measure, since everything else scales freely.
         stacked = np.block([[unit @ columns, 0.0], [columns, -unit[:, None]]])
         cost, offset = np.zeros(stacked.shape[1]), np.zeros(len(stacked))
         cost[-1], offset[0] = -1.0, -unit.sum()

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 import numpy as np
 from flint import fmpq
 
-from ..forms import Scalar, squares, weighted_sum
+from ..forms import Scalar, weighted_sum
 from ..members import ClassFacts
 from ..numbers import DOWN, UP, rounded
 from ..points import Points
 from ..statement import Use
-from ..verifier import instance
+from ..verifier import instance, remainder
 from . import solver
 from .conditions import Condition, condition, negated
 from .frame import Frame
@@ -29,11 +29,9 @@ def ratio(
         return None
 
     def holds(c: fmpq, uses: tuple[Use, ...]) -> bool:
-        known = [
-            (-u.weight, instance(u, facts.inequalities, frame.system, points.positions, points.locate)) for u in uses
-        ]
-        pairs, gaps = weighted_sum([(1, fixed), (c, moving), *known]).expand()
-        return all(use.weight > 0 for use in uses) and min(gaps.values(), default=0) >= 0 and squares(pairs) is not None
+        where = facts.inequalities, frame.system, points.positions, points.locate
+        known = [(use.weight, instance(use, *where)) for use in uses]
+        return remainder(weighted_sum([(1, fixed), (c, moving)]), known) is not None
 
     if holds(rounded(estimate, 3), ()):
         return rounded(estimate, 3), ()

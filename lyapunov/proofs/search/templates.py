@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 
-from ..forms import ONE, Formula, Scalar, Vector, atom, grad_name, gradient
+from ..forms import ONE, Formula, Scalar, Vector, atom, combination, grad_name, gradient
 from ..members import ClassFacts
 from ..points import Points
 from ..steps import Steps
@@ -26,7 +26,7 @@ class Template:
     watched: list[str]  # the points at which the class's inequalities are used
     fresh: list[str]  # the points at which a step takes a new gradient
     given: bool = False
-    guess: bool = False  # worth one try at the lower bound, for the sake of a simple energy
+    guess: bool = False  # not searched, but preferred where it is as good
 
 
 def given_template(energy: Formula) -> Template:
@@ -34,11 +34,14 @@ def given_template(energy: Formula) -> Template:
 
 
 def templates(frame: Frame, facts: ClassFacts) -> Iterator[Template]:
-    return _for_flow(frame, facts) if frame.system.is_flow else _Windows(frame).templates()
+    if len(frame.system.update) == 1:
+        yield replace(given_template(measured(frame.system, facts.measure)), guess=True)
+    yield from _for_flow(frame, facts) if frame.system.is_flow else _Windows(frame).templates()
 
 
 def _template(frame: Frame, points: Points, vectors: list[Vector], watched: list[str], fresh: list[str]) -> Template:
     basis = [frame.uncentred(vector) for vector in frame.basis(map(frame.centred, vectors)).values()]
+    basis = [combination([(-1 if v.get(frame.system.x, 0) < 0 else 1, v)]) for v in basis]  # reads better
     terms = [Scalar(((ONE, u, v),)) for u, v in combinations_with_replacement(basis, 2)]
     terms += [Scalar(gaps=((ONE, point),)) for point in watched]
     return Template(terms, points.behind(basis, watched), watched, fresh)
@@ -73,8 +76,6 @@ class _Windows:
             narrow, further = fresh, [before[fresh[0]]]
         else:
             narrow, further = fresh, list(map(steps.successor, fresh[:1]))
-        if len(self.system.update) == 1 and self.frame.measure == "distance":
-            yield replace(given_template(measured(self.system, "distance")), guess=True)
         yield self._template(narrow, fresh)
         if len(narrow) < len(wide := list(dict.fromkeys(narrow + further))) <= _MAX_WIDE_POINTS:
             yield self._template(wide, fresh)

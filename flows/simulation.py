@@ -11,13 +11,11 @@ import numpy as np
 
 from . import vocabulary as words
 from .compiling import compiled
-from .evaluation import pack
 from .flow import Flow, require_flow, wrong_argument
 from .integration import driver
 from .integration.driver import Path, Progress, Settings
-from .integration.field import Field
+from .integration.field import Field, make_field
 from .integration.settings import read_settings
-from .metric_base import read_metric
 from .objective import read_problem
 from .parameters import is_traced, value_of
 from .precision import double_precision, is_eager
@@ -62,13 +60,7 @@ def simulate(
     objective.warn_if_rounded("rtol", settings.rtol)
     velocity = None if v0 is None else layout.flatten(v0, "v0")
     _check_start(flow, settings.t0, velocity)
-    metric = read_metric(flow.metric)
-    if metric is not None and metric.has_history:
-        raise ValueError(
-            f"the metric {flow.metric!r} depends on past steps, so it defines no flow; "
-            "use 'hessian', a matrix, a function, or sampled pairs with fixed directions"
-        )
-    system = Field(objective, pack(flow.params, layout), start, velocity, metric, None, flow.form, tuple(flow.params))
+    system = make_field(flow, objective, start, velocity)
     if is_eager():
         path = _from_python(system, times, settings, solver)
         count, code, steps = path.outcome.tolist()

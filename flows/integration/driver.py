@@ -1,6 +1,5 @@
 """One integration: the explicit solver for as long as it can go, then the stiff one."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import diffrax
@@ -71,8 +70,7 @@ class Undifferentiated(diffrax.ForwardMode):
 
 
 def begin(system: Field, settings: Settings) -> tuple[Field, Progress]:
-    if system.metric is not None:
-        system = replace(system, metric_memory=system.metric.start(system.objective, system.x0, None))
+    system = system.with_metric_memory()
     y = system.start(settings.t0)
     watch = Watch(jnp.int32(Status.RUNNING.code), jnp.int32(0), length(y), jnp.bool_(False))
     return system, Progress(settings.t0, y, None, watch)

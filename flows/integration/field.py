@@ -1,7 +1,7 @@
 """A flow on one objective, as a vector field on tuples of vectors."""
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -10,9 +10,10 @@ import sympy
 
 from .. import vocabulary as words
 from ..algebra import linear_terms
-from ..evaluation import Evaluator, unpack
+from ..evaluation import Evaluator, pack, unpack
 from ..first_order import FirstOrderForm
-from ..metric_base import Metric
+from ..flow import Flow
+from ..metric_base import Metric, read_metric
 from ..objective import Objective
 from .stages import State
 
@@ -39,6 +40,11 @@ class Field:
         )
         return Evaluator(self.objective, known, metric_at)
 
+    def with_metric_memory(self) -> "Field":
+        if self.metric is None:
+            return self
+        return replace(self, metric_memory=self.metric.start(self.objective, self.x0, None))
+
     def start(self, t0: Any) -> State:
         return tuple(map(self.evaluator(t0, None).vector, self.form.start))
 
@@ -61,6 +67,16 @@ class Field:
 
     def _off_pole(self, t: Any) -> Any:
         return jnp.where(t == 0, 1, t) if self.form.field_at_pole else t
+
+
+def make_field(flow: Flow, objective: Objective, x0: Any, v0: Any) -> Field:
+    metric = read_metric(flow.metric)
+    if metric is not None and metric.has_history:
+        raise ValueError(
+            f"the metric {flow.metric!r} depends on past steps, so it defines no flow; "
+            "use 'hessian', a matrix, a function, or sampled pairs with fixed directions"
+        )
+    return Field(objective, pack(flow.params, objective.layout), x0, v0, metric, None, flow.form, tuple(flow.params))
 
 
 @jax.jit  # so that it is traced once, however often a solver calls it

@@ -1,0 +1,172 @@
+"""Whether an energy contracted at every step of one trajectory."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from discretize.comparison import flat_points
+from flows.flow import Flow, wrong_argument
+from flows.parameters import describe, number
+from flows.precision import double_precision, is_eager
+from flows.trajectory import Origin, Trajectory
+
+from . import audits
+from .checks.energies import along_flow, along_run
+from .checks.membership import observe
+from .checks.minimiser import Minimiser, locate
+from .classes import FunctionClass
+from .energy import Energy, as_energy
+from .natural import natural_energy
+from .report import Report
+
+_PRECISION = 1e-6  # a step is informative if rounding moves its factor by less than this
+
+
+class _Steps(NamedTuple):
+    """One entry for each step, apart from `times` and `energies`, which have one for each point."""
+
+    first: int
+    times: np.ndarray
+    energies: np.ndarray
+    rates: np.ndarray
+    factors: np.ndarray
+    informative: np.ndarray
+    violated: np.ndarray
+    fell: np.ndarray  # by more than rounding
+
+
+@double_precision
+def check(
+    trajectory: Trajectory,
+    energy: Any = None,
+    *,
+    x_star: Any = None,
+    f_star: Any = None,
+    factor: Any = None,
+    rate: Any = None,
+    function_class: FunctionClass | None = None,
+    **audit_options: Any,
+) -> Report:
+    """Test V[k+1] <= factor·V[k] along a run, or V' <= −rate·V along a flow, where factor = exp(−rate).
+
+    Given neither, V must never rise and must fall at least once. The default energy is the natural one for the
+    method or flow, and x* is searched for if it is not given. `function_class` is tested on the visited points.
+    """
+    origin = _origin(trajectory)
+    if function_class is not None and not isinstance(function_class, FunctionClass):
+        raise TypeError(f"function_class must be a FunctionClass, got {wrong_argument(function_class)}")
+    must_fall = factor is None and rate is None
+    factor, rate = _bound(factor, rate)
+    system, objective, points = origin.system, origin.objective, flat_points(trajectory)
+    energy = natural_energy(system, function_class) if energy is None else as_energy(energy)
+    f_star = None if f_star is None else float(number(f_star, "f_star"))
+    best = locate(objective, points, trajectory.values, x_star, f_star)
+    continuous = isinstance(system, Flow)
+    with np.errstate(all="ignore"):
+        steps = (_flow_steps if continuous else _run_steps)(
+            energy, trajectory, origin, best, rate if continuous else factor
+        )
+    observed = function_class and observe(function_class, objective, points, trajectory.values, best)
+    audit = audits.audit(trajectory, best.x, best.value, **audit_options)
+    if audit is None and audit_options:
+        raise TypeError(f"check of {system.name} takes no argument {next(iter(audit_options))!r}")
+
+    objections = []
+    if steps.violated.any():
+        objections.append(_describe_violation(steps, points, rate if continuous else factor, continuous))
+    elif not steps.informative.any():
+        objections.append("No step is informative: the energy is zero, or at rounding level, throughout.")
+    elif (must_fall or factor < 1) and not (steps.fell & steps.informative).any():
+        objections.append("The energy never falls by more than rounding.")
+    if not trajectory.success:
+        objections.append(f"The trajectory ended early: {trajectory.status}.")
+    if observed is not None and not observed.holds:
+        objections.append("f is not in the given class.")
+    if audit is not None and not audit.holds:
+        objections.append("The method's own per-step tests did not hold.")
+    shown = (steps.informative | steps.violated) & ~np.isnan(steps.rates)
+    params = describe(system.params) if hasattr(system, "equation") or hasattr(system, "recurrence") else ""
+    return Report(
+        f"{system.name}({params})" if params else system.name,
+        continuous,
+        energy,
+        factor,
+        steps.times,
+        steps.energies,
+        np.flatnonzero(shown) + steps.first,
+        steps.rates[shown],
+        steps.factors[shown],
+        np.flatnonzero(steps.violated) + steps.first,
+        tuple(objections),
+        objective.layout.unflatten(best.x),
+        x_star is None,
+        observed,
+        audit,
+    )
+
+
+def _origin(trajectory: Any) -> Origin:
+    if not isinstance(trajectory, Trajectory):
+        raise TypeError(f"check takes the result of run or simulate, got {wrong_argument(trajectory)}")
+    origin = trajectory.origin
+    if origin is None or not is_eager():
+        raise ValueError("check needs a trajectory made from plain Python; call run or simulate outside jit and vmap")
+    if origin.every != 1 or not origin.states:
+        raise ValueError("check needs every iterate; run again without every= and keep=")
+    if not origin.objective.function.code.is_current():
+        # f is about to be traced again, and would then see other data than the trajectory did.
+        now = [float(origin.objective.value(point)) for point in flat_points(trajectory)[[0, -1]]]
+        if not np.allclose(now, trajectory.values[[0, -1]], rtol=1e-9, atol=0):
+            raise ValueError("a value that f reads has changed since this trajectory was made; make it again")
+    return origin
+
+
+def _bound(factor: Any, rate: Any) -> tuple[float, float]:
+    if factor is not None and rate is not None:
+        raise ValueError(f"give factor or rate, not both; got factor={factor} and rate={rate}")
+    if factor is None:
+        rate = 0.0 if rate is None else float(number(rate, "rate", minimum=0))
+        return math.exp(-rate), rate
+    factor = float(number(factor, "factor", positive=True))
+    if factor > 1:
+        raise ValueError(f"factor must be at most 1, or nothing contracts; got {factor}")
+    return factor, -math.log(factor)
+
+
+def _run_steps(energy: Energy, run: Trajectory, origin: Origin, best: Minimiser, factor: float) -> _Steps:
+    first, values, rounding = along_run(energy, origin, run.ts, best)
+    before, after, allowance = values[:-1], values[1:], rounding[:-1] + rounding[1:]
+    negative = ~(values >= -rounding) | ~np.isfinite(rounding)
+    violated = ~(after <= factor * before + allowance) | negative[:-1] | negative[1:]
+    factors = np.where(before > 0, np.maximum(after, 0) / before, np.inf)
+    times = np.arange(first, first + len(values))
+    informative = allowance < _PRECISION * before
+    return _Steps(first, times, values, -np.log(factors), factors, informative, violated, after < before - allowance)
+
+
+def _flow_steps(energy: Energy, path: Trajectory, origin: Origin, best: Minimiser, rate: float) -> _Steps:
+    (values, slopes), (rounding, slope_rounding) = (pair.T for pair in along_flow(energy, origin, path.ts, best))
+    # Within the solver's tolerance of rest, a saved state says nothing about the true path.
+    (rtol, atol), (points, *others) = origin.accuracy, origin.states.values()
+    distance = np.abs(np.hstack([points - best.x, *others])).max(axis=1)
+    resolved = distance > 100 * (min(atol, rtol * distance.max()) + rtol * np.abs(best.x).max())
+    breaks = ~(slopes <= -rate * values + slope_rounding + rate * rounding) | ~(values >= -rounding)
+    violated = (resolved & breaks) | ~np.isfinite(rounding + slope_rounding)
+    rates = np.where(values > 0, -slopes / values, -np.inf)
+    informative = resolved & (rounding < _PRECISION * values)
+    return _Steps(0, path.ts, values, rates, np.exp(-rates), informative, violated, slopes < -slope_rounding)
+
+
+def _describe_violation(steps: _Steps, points: np.ndarray, bound: float, continuous: bool) -> str:
+    i = int(np.argmax(steps.violated))
+    where = np.array2string(points[i + steps.first], threshold=6, precision=6)
+    values = steps.energies[i : i + (1 if continuous else 2)]
+    if continuous:
+        found = f"t = {steps.times[i]:.6g}, x = {where}: V = {values[0]:.9g} decays at the rate {steps.rates[i]:.6g}"
+        found += f", and at least {bound:.6g} is required"
+    else:
+        found = f"step {i + steps.first}, x = {where}: V goes from {values[0]:.9g} to {values[1]:.9g}"
+        found += f", a factor of {steps.factors[i]:.9g}, and at most {bound:.9g} is allowed"
+    hint = "" if np.all(values >= 0) else " An energy must be finite and not negative; is x_star the minimiser?"
+    return f"First of {steps.violated.sum()} violations, at {found}.{hint}"

@@ -1,0 +1,85 @@
+"""Computing a quantity at many states, each with an estimate of its rounding error.
+
+The estimate is the largest change that the quantity shows when its inputs are disturbed at rounding level. That
+needs no knowledge of the formula, so it serves any energy and any inequality.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import sympy
+
+from flows import vocabulary as words
+
+_SAMPLES = 4
+_SAFETY = 16
+_WORDS = (sympy.Tuple, words.grad, words.hess, words.gap, words.dot, words.norm)
+
+# disturb(name, value, size) is the value plus noise of that size; `name` picks the noise.
+Disturb = Callable[[Any, jax.Array, Any], jax.Array]
+
+
+def with_rounding(quantity: Any, shared: Any, rows: Mapping[str, np.ndarray], size: int) -> tuple[Any, Any]:
+    """`quantity(shared, row, disturb)` for each row, and its rounding error. `quantity` is hashable."""
+    total = len(next(iter(rows.values())))
+    chunk = max(1, min(256, 2**15 // size))
+    parts = []
+    for start in range(0, total, chunk):
+        picked = np.minimum(np.arange(start, start + chunk), total - 1)  # one shape, so one compilation
+        parts.append(np.asarray(_chunk(quantity, shared, {name: column[picked] for name, column in rows.items()})))
+    samples = np.concatenate(parts, axis=1)[:, :total]
+    with np.errstate(invalid="ignore"):
+        spread = np.fmax.reduce(np.abs(samples[1:] - samples[0]), axis=0, initial=0.0)
+    return samples[0], _SAFETY * (spread + np.finfo(float).eps * np.abs(samples[0])) + np.finfo(float).tiny ** 0.9
+
+
+@partial(jax.jit, static_argnums=0)
+def _chunk(quantity: Any, shared: Any, rows: Mapping[str, jax.Array]) -> jax.Array:
+    def sample(index: jax.Array) -> jax.Array:
+        seeds: dict[Any, int] = {}
+
+        def disturb(name: Any, value: jax.Array, size: Any) -> jax.Array:
+            random = np.random.default_rng(seeds.setdefault(name, len(seeds)))
+            shape = (_SAMPLES, *jnp.shape(value))
+            noise = random.choice([-1.0, 1.0], shape) * random.uniform(0.5, 2, shape)
+            noise = jnp.asarray(np.concatenate([0 * noise[:1], noise]))[index]
+            return value + jnp.where(index == 0, 0, jax.lax.stop_gradient(size) * noise)
+
+        return jax.vmap(lambda row: quantity(shared, row, disturb))(rows)
+
+    return jax.lax.map(sample, jnp.arange(_SAMPLES + 1))
+
+
+@lru_cache(maxsize=256)
+def template(expression: sympy.Expr) -> tuple[sympy.Expr, np.ndarray]:
+    """An expression with `slot(i)` in place of its i-th number, and the numbers. New numbers then compile nothing."""
+    numbers: dict[sympy.Expr, sympy.Symbol] = {}
+
+    def shape(node: sympy.Basic) -> str:
+        return "#" if node.is_Rational else f"{node.func}{sorted(map(shape, node.args))}" if opens(node) else str(node)
+
+    def opens(node: sympy.Basic) -> bool:
+        return bool(node.is_Add or node.is_Mul or node.is_Pow or isinstance(node, _WORDS))
+
+    def visit(node: sympy.Expr) -> sympy.Expr:
+        if node.is_Rational and node not in (0, -1):
+            return numbers.setdefault(node, slot(len(numbers)))
+        if node.is_Pow:
+            return visit(node.base) ** node.exp
+        if node.is_Add or node.is_Mul:
+            return node.func(*map(visit, sorted(node.args, key=shape)))
+        return node.func(*map(visit, node.args)) if opens(node) else node
+
+    return visit(expression), np.array([float(number) for number in numbers], float)
+
+
+def slot(index: int) -> sympy.Symbol:
+    return sympy.Symbol(f"number {index}")
+
+
+def slot_values(numbers: jax.Array) -> dict[sympy.Basic, jax.Array]:
+    return {slot(index): number for index, number in enumerate(numbers)}

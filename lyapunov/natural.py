@@ -1,0 +1,31 @@
+"""The energy that `check` uses when it is given none."""
+
+from typing import Any
+
+from discretize.sequences import k, xs
+from flows.flow import Flow
+from flows.vocabulary import gap, grad, norm, t, x
+
+from .classes import FunctionClass
+from .energy import Energy
+from .recognition import as_damped_flow, as_heavy_ball, as_nesterov
+from .theorems import heavy_ball_energy, theorem, vanishing_energy
+
+
+def natural_energy(system: Any, function_class: FunctionClass | None) -> Energy:
+    flow, ball, nesterov = as_damped_flow(system), as_heavy_ball(system), as_nesterov(system)
+    if flow is not None and flow.alpha != 0 and flow.r != 0:
+        flow = None
+    if function_class is not None and (flow or ball or nesterov) and (bound := theorem(system, function_class)):
+        return bound.energy
+    if flow is not None and flow.r == 0:
+        mechanical = (1 + flow.alpha * flow.beta) * gap(x) + norm(x.diff(t) + flow.beta * grad(x)) ** 2 / 2
+        return Energy(mechanical, name="the mechanical energy")
+    if flow is not None and flow.beta == 0:
+        return Energy(vanishing_energy(flow), name="the energy of the r/t theorem")
+    if ball is not None and (ball.momentum or ball.correction):
+        return Energy(heavy_ball_energy(ball), name="the energy of Theorem 13")
+    if nesterov is not None and nesterov.momentum and nesterov.step > 0:
+        kinetic = nesterov.momentum**2 * norm(xs[k] - xs[k - 1]) ** 2 / (2 * nesterov.step)
+        return Energy(gap(xs[k]) + kinetic, name="the mechanical energy")
+    return Energy(gap(x if isinstance(system, Flow) else xs[k]), name="f − f*")

@@ -25,7 +25,13 @@ _Z, _CURVATURE = sympy.Dummy("z"), sympy.Dummy("curvature")  # a parameter may b
 
 def roots(polynomial: fmpq_poly) -> list[complex]:
     """Accurate to rounding, multiple roots too."""
-    return [complex(root) for root, _ in polynomial.complex_roots()]
+    found: Any = polynomial.complex_roots()  # pairs of a root and its multiplicity, whatever the stubs say
+    return [complex(root) for root, _ in found]
+
+
+def real_roots(polynomial: fmpq_poly) -> list[float]:
+    """FLINT gives a real root an imaginary part of exactly 0."""
+    return [root.real for root in roots(polynomial) if root.imag == 0]
 
 
 def squared_radius(polynomial: fmpq_poly) -> float:
@@ -76,8 +82,8 @@ class StabilityRegion:
         crossing = sympy.Poly(sympy.resultant(self.polynomial, mirrored, z), curvature) * self._coefficients[-1]
         if crossing.is_zero:
             return ()
-        found = fmpq_poly([fmpq(entry.p, entry.q) for entry in reversed(crossing.all_coeffs())]).complex_roots()
-        edges = sorted({float(root.real) for root, _ in found if root.imag == 0 and root.real > 0})
+        found = fmpq_poly([fmpq(entry.p, entry.q) for entry in reversed(crossing.all_coeffs())])
+        edges = sorted({root for root in real_roots(found) if root > 0})
         return tuple(
             (low, high)
             for low, high in pairwise([0.0, *edges, math.inf])
@@ -109,7 +115,7 @@ def _pencil(recurrence: Recurrence) -> sympy.ImmutableMatrix:
     residuals = []
     for entry, formula in recurrence.solved.items():
         residual = (entry - formula).replace(words.grad, lambda point: _CURVATURE * point)
-        residual = residual.replace(words.hess, lambda _: _CURVATURE).replace(words.third, lambda *_: sympy.S.Zero)
+        residual = residual.replace(words.hess, lambda _: _CURVATURE)
         modes = {y: amplitudes[y.base] * _Z ** (offset(y) - oldest[y.base]) for y in residual.atoms(sympy.Indexed)}
         residual = residual.xreplace(modes)
         # A constant vector moves the fixed point and leaves the roots alone.

@@ -18,7 +18,7 @@ from .cycles import Cycle
 from .members import read_inequalities
 from .modes import Mode
 from .notation import equations
-from .numbers import DOWN, UP, as_float, safely, shown
+from .numbers import DOWN, UP, as_float, rounded, safely, shown
 from .statement import Proof, System
 from .writing import expression, state_words
 
@@ -90,7 +90,7 @@ class Certificate:
         """C in |x[k] − x*|² ≤ C·factorᵏ·|x0 − x*|² for a run from rest. None if the class gives none."""
         if self.proof is None or self.proof.ceiling is None:
             return None
-        return as_float(self.proof.ceiling / self.proof.floor, UP)
+        return as_float(rounded(self.proof.ceiling / self.proof.floor, 3, UP), UP)
 
     @property
     def smoothness(self) -> str | None:

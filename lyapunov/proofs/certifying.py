@@ -86,8 +86,11 @@ def _first_valid(proposals: Iterable[Proof], answer: Callable[..., Certificate])
 def load(path: str | os.PathLike[str]) -> Certificate:
     """The certificate in a saved file, verified again. Raises `InvalidProof` with the reason if it does not hold."""
     equations, function_class, proof = files.read(path)
-    facts = class_facts(function_class)
-    _refuse_extremes(equations, facts)
+    try:
+        facts = class_facts(function_class)
+        _refuse_extremes(equations, facts)
+    except ValueError as error:
+        raise InvalidProof(str(error)) from None
     lower = _lower_level(equations, facts, slowest_mode(equations, facts.curvatures))
     return Certificate(None, function_class, equations, lower, proof)
 

@@ -1,6 +1,6 @@
 """A member of the class, and a start from which the system fails on it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,7 @@ from .writing import word_for
 if TYPE_CHECKING:
     from flows.trajectory import Trajectory
 
-_SETTLING_STEPS = 400
+_SETTLING_STEPS = 600
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -62,7 +62,7 @@ def from_mode(owner: Any, system: System, mode: Mode) -> Counterexample:
     def f(x: Any) -> Any:
         return curvature * (x * x).sum() / 2
 
-    state = {word_for(name): np.array([float(value)]) for name, value in zip(system.update, mode.state, strict=True)}
+    state = _besides_x(system, {name: [value] for name, value in zip(system.update, mode.state, strict=True)})
     if mode.from_rest:
         return Counterexample(owner, describe(mode), f, np.ones(1), {}, curvature)
     speed = sum(mode.matrix[0, j] * value for j, value in enumerate(mode.state))
@@ -84,8 +84,12 @@ def from_cycle(owner: Any, system: System, cycle: Cycle) -> Counterexample:
     x0 = _start_at_rest(system, orbit, lambda x: mu * x + (L - mu) * _project(np, corners, x))
     if x0 is not None:
         return Counterexample(owner, describe(cycle), f, x0, cycle=orbit)
-    state = {word_for(name): np.array(cycle.values[0][name], float) for name in system.update}
+    state = _besides_x(system, cycle.values[0])
     return Counterexample(owner, describe(cycle), f, orbit[0], {"state": state}, cycle=orbit)
+
+
+def _besides_x(system: System, values: Mapping[str, Any]) -> dict[Any, np.ndarray]:
+    return {word_for(name): np.array(values[name], float) for name in system.update if name != system.x}
 
 
 def _project(xp: Any, corners: np.ndarray, x: Any) -> Any:
@@ -105,6 +109,8 @@ def _start_at_rest(system: System, orbit: np.ndarray, grad: Callable[[np.ndarray
         return None
     tried = np.outer(np.geomspace(0.5, 50, 32), np.exp(2j * np.pi * np.arange(16) / (16 * len(orbit)))).ravel()
     starts = np.round(np.column_stack([tried.real, tried.imag]), 2)
+    # The way in can be chaotic, and then depends on rounding. A start counts only if a close twin stays close.
+    starts = np.stack([starts, starts + 1e-7])
 
     def evaluate(vectors: Any, values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         def of(vector: Any) -> np.ndarray:
@@ -115,7 +121,11 @@ def _start_at_rest(system: System, orbit: np.ndarray, grad: Callable[[np.ndarray
         return {name: of(vector) for name, vector in vectors.items()}
 
     state = evaluate(system.rest, {START: starts})
+    steady = np.ones(len(tried), bool)
     for _ in range(_SETTLING_STEPS):
         state = evaluate(system.update, state)
-    misses = np.linalg.norm(state[system.x][:, None] - orbit, axis=-1).min(axis=1)
-    return next(iter(starts[misses < 1e-3 * np.linalg.norm(orbit[0])]), None)
+        first, twin = state[system.x]
+        steady &= np.linalg.norm(first - twin, axis=-1) < 1e-4
+        if (arrived := steady & (np.linalg.norm(first - orbit[0], axis=-1) < 1e-6)).any():
+            return starts[0, arrived.argmax()]
+    return None

@@ -8,6 +8,7 @@ from typing import Any
 import sympy
 from flint import fmpq, fmpq_poly
 
+from discretize.quadratics import real_roots
 from flows.flow import wrong_argument
 
 from ..classes import FunctionClass
@@ -94,9 +95,9 @@ def _on_quadratics(inequality: Formula) -> list[fmpq_poly]:
 def _refuse_origin(label: str, inequality: Formula) -> None:
     points = Points()
     here = inequality.at({"p": {"p": ONE}, "q": {"q": ONE}}, points.locate)
-    for vector in (*here.vectors.values(), *points.positions.values()):
-        total = sum(weight for name, weight in vector.items() if name in ("p", "q", STAR))
-        if total != (1 if any(vector is position for position in points.positions.values()) else 0):
+    # Moving the origin must move each point along and leave each vector of a product alone.
+    for wanted, vectors in ((0, here.vectors.values()), (1, points.positions.values())):
+        if any(sum(vector.get(name, 0) for name in ("p", "q", STAR)) != wanted for vector in vectors):
             raise ValueError(f"{label!r} depends on the origin; use differences of points, such as p - x_star")
 
 
@@ -106,7 +107,7 @@ def _where_non_negative(conditions: list[fmpq_poly]) -> list[Interval]:
         if factor.degree() == 1:
             edges.append((-factor[0] / factor[1],) * 2)
             continue
-        for root in (float(root.real) for root, _ in factor.complex_roots() if root.imag == 0):
+        for root in real_roots(factor):
             edges.append((rounded(root * (1 - 1e-14), 13, DOWN), rounded(root * (1 + 1e-14), 13, UP)))
     edges = sorted({edge for edge in edges if edge[0] >= 0})
 

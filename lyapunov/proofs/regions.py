@@ -11,7 +11,7 @@ from flows.parameters import number
 from flows.progress import progress
 
 from ..classes import FunctionClass
-from ..theorems import theorem
+from ..theorems import Theorem, theorem
 from .certificate import Certificate
 from .certifying import certify
 from .families import Family
@@ -59,14 +59,11 @@ class Region:
 
     def theorems(self) -> dict[str, np.ndarray]:
         """For each published theorem about these systems and this class, where its conditions hold."""
-        found: dict[str, np.ndarray] = {}
-        for index, cell in np.ndenumerate(self.certificates):
-            try:
-                bound = theorem(cell.system, self.function_class)
-            except ValueError:  # no theorem covers the pair
-                continue
-            found.setdefault(bound.name, np.zeros(self.certificates.shape, bool))[index] = bound.applies
-        return found
+        names = sorted({bound.name for cell in self.certificates.flat if (bound := _theorem(cell)) is not None})
+        return {
+            name: np.reshape([bool(_theorem(cell, name)) for cell in self.certificates.flat], self.certificates.shape)
+            for name in names
+        }
 
     def plot(self, ax: "Axes | None" = None, *, theorems: bool = True) -> "Axes":
         """The certified rate, the refuted and undecided cells, and the theorems' regions on top."""
@@ -79,6 +76,13 @@ class Region:
             f"{n} {status}" for status, n in zip(*np.unique(self.status, return_counts=True), strict=True)
         )
         return f"Region over {' × '.join(self.axes)}: {counts}"
+
+
+def _theorem(cell: Certificate, name: str | None = None) -> Theorem | None:
+    try:
+        return theorem(cell.system, cell.function_class, name=name)
+    except ValueError:  # it does not speak of this system
+        return None
 
 
 def region(family: Any, function_class: FunctionClass, /, **params: Any) -> Region:

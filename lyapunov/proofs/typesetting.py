@@ -67,9 +67,9 @@ def _scalar(scalar: Scalar, number: Number = _exact) -> str:
     return signed_sum(terms, number, r"\,")
 
 
-def _lines(*formulas: str) -> str:
+def _lines(*formulas: str, note: str = "") -> str:
     body = "\\\\[2pt]\n".join(f"${formula}$" for formula in formulas)
-    return f"\\begin{{quote}}\\raggedright\n{body}\n\\end{{quote}}"
+    return f"\\begin{{quote}}\\raggedright\n{body}{note}\n\\end{{quote}}"
 
 
 def _definitions(points: Mapping[str, Vector]) -> list[str]:
@@ -98,7 +98,8 @@ def bound(system: System, proof: Proof) -> str:
     speed = _exact(abs(proof.level))
     now, decay = ("x(t)", rf"e^{{-{speed}\,t}}") if system.is_flow else ("x_k", f"({speed})^k")
     start = "V_0" if proof.ceiling is None else _measure(proof, "x_0") + r"\quad\text{from rest}"
-    return rf"{_measure(proof, now)} \le {_exact(rounded((proof.ceiling or 1) / proof.floor, 3, UP))}\cdot {decay}\,{start}"
+    constant = _exact(rounded((proof.ceiling or 1) / proof.floor, 3, UP))
+    return rf"{_measure(proof, now)} \le {constant}\cdot {decay}\,{start}"
 
 
 def _argument(claim: str, uses: tuple[Use, ...], labels: list[str], remainder: Remainder) -> list[str]:
@@ -154,12 +155,14 @@ def theorem(system: System, function_class: FunctionClass, proof: Proof) -> str:
         r"\paragraph{Proof.} Besides $F \ge 0$, the class gives these non-negative quantities at all $p$ and $q$."
     )
     for number, label in enumerate(labels, start=1):
-        parts.append(_lines(rf"\textnormal{{{_text(label)}:}}\ I_{{{number}}} = {_inequality(inequalities[label])}"))
+        parts.append(_lines(f"I_{{{number}}} = {_inequality(inequalities[label])}", note=rf"\quad({_text(label)})"))
     if any(use.q is None for use in used):
         parts.append(
             r"$\ddot I(y)$ is the limit of $I(y(t), y(t + \varepsilon))/\varepsilon^2$, which is non-negative too."
         )
-    if added := _definitions(proof.points):
+    if added := _definitions(
+        {y: at for y, at in proof.points.items() if (y, at) != ("x[k+1]", system.update[system.x])}
+    ):
         parts += ["We also name the points", _lines(*added)]
     parts.append(
         "Each identity below defines its remainder $R$. The weights are exact. $R$ was shown in exact arithmetic to be"

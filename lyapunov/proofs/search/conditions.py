@@ -30,7 +30,7 @@ class Space:
         self.gaps = list(dict.fromkeys(point for scalar in scalars for _, point in scalar.gaps if point != STAR))
         self.sizes = np.array([frame.size(name) for name in self.pivots])
 
-    def _arrays(self, number: Any, dtype: type) -> tuple[np.ndarray, np.ndarray]:
+    def _arrays(self, number: Any, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
         size, zero = len(self.pivots), number(0)
         rows = np.array(
             [[number(v[name]) if name in v else zero for name in self.pivots] for v in self._centred], dtype

@@ -25,7 +25,9 @@ class Face:
     def equations(self, exact: Cones) -> list[list[fmpq]]:
         found = [exact.rows[:, i] for i in self.rows]
         for block, kernel in zip(exact.blocks, self.kernels, strict=True):
-            found += [row for vector in kernel for row in sum(block[:, i] * c for i, c in vector.items()).T]
+            found += [
+                row for vector in kernel for row in np.sum([block[:, i] * c for i, c in vector.items()], axis=0).T
+            ]
         return [list(row) for row in found]
 
     def kept(self, block: int, size: int) -> list[int]:

@@ -28,6 +28,8 @@ class Cones:
         return Cones(unknowns @ self.rows, list(map(np.reshape, blocks, shapes)))
 
     def smallest(self) -> float:
+        if not all(np.isfinite(part).all() for part in (self.rows, *self.blocks)):
+            return -np.inf
         return min([self.rows.min(initial=np.inf), *(np.linalg.eigvalsh(b).min(initial=np.inf) for b in self.blocks)])
 
 
@@ -38,7 +40,8 @@ def pencil(conditions: Sequence[Condition], signed: bool, *, exact: bool = False
     """
     terms = conditions[0].terms
     size = terms + sum(len(condition.uses) for condition in conditions)
-    zero, dtype = (fmpq(), object) if exact else (0.0, float)
+    zero: Any = fmpq() if exact else 0.0
+    dtype = object if exact else float
     fixed: list[list[np.ndarray]] = [[], []]
     moving: list[list[np.ndarray]] = [[], []]
     units = np.full(size, zero + 1, dtype)

@@ -56,5 +56,4 @@ def minimize(
         if type(error).__name__ != "PanicException":
             raise
         return None
-    primal, dual = np.array(solution.x, float), np.array(solution.z, float)
-    return (primal, dual) if np.isfinite(primal).all() and np.isfinite(dual).all() else None
+    return np.array(solution.x, float), np.array(solution.z, float)

@@ -1,44 +1,35 @@
 """Compiling the library's loops.
 
 XLA's CPU runtime launches one kernel per operation, which costs more than the arithmetic on small vectors. It can
-emit a whole loop as a single kernel, but older releases do so only for the tiniest. `single_kernel` asks for it whenever
-the loop is small and holds nothing that such a kernel cannot run.
+emit a whole loop as a single kernel, but older releases do so only for the tiniest. `single_kernel` asks for it
+whenever the loop is small and holds nothing that such a kernel cannot run.
 """
 
 import functools
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
-from jax.extend.core import jaxprs_in_params
 
+from .kernel_fit import fits_one_kernel
 from .precision import is_eager
 
 T = TypeVar("T")
 
-_MAX_VECTOR = 4000  # from 4096 entries XLA hands a reduction to a library, which a single kernel cannot call
-_MAX_MATRIX = 16384
-_COPIES = "broadcast_in_dim convert_element_type copy copy_p dynamic_slice dynamic_update_slice reshape slice squeeze"
-_CONTROL = "closed_call cond custom_jvp_call custom_vjp_call jit name optimization_barrier scan stop_gradient while"
-_EQUINOX = "maybe_set nonbatchable nondifferentiable_backward select_if_vmap unvmap_all unvmap_any unvmap_max"
-_ARITHMETIC = """abs add add_any and argmax argmin atan atan2 bitcast_convert_type ceil clamp concatenate cos cosh div
-    eq exp exp2 expm1 floor gather ge gt integer_pow iota is_finite le log log1p logistic lt max min mul ne
-    neg nextafter not or pad pow reduce_and reduce_max reduce_min reduce_or reduce_prod reduce_sum rem rev round rsqrt
-    select_n sign sin sinh split sqrt square stack sub tan tanh transpose unstack xor"""
-_ANY_SIZE = frozenset(f"{_COPIES} {_CONTROL} {_EQUINOX} scatter".split())
-_SMALL_ONLY = frozenset(_ARITHMETIC.split())
-
 _NEEDED = jax.__version_info__ < (0, 11)  # the mark is no public interface, so it is used only where it was tested
 _MARK = {"xla_cpu_small_call": "true", "inlineable": "false"}
 _single_kernels: ContextVar[bool] = ContextVar("single_kernels", default=False)
+_within_caller: ContextVar[bool] = ContextVar("within_caller", default=False)
 
 
-def compiled(*static: str) -> Callable[[Callable[..., T]], Callable[..., T]]:
-    """`jax.jit` with static argument names. Called from plain Python, its small loops become single kernels."""
+def compiled(*static: str, nested: bool = False) -> Callable[[Callable[..., T]], Callable[..., T]]:
+    """`jax.jit` with static argument names. Called from plain Python, its small loops become single kernels.
+
+    With `nested` they do so in the caller's `jit` too. That suits code which is never differentiated in reverse.
+    """
 
     def decorate(function: Callable[..., T]) -> Callable[..., T]:
         @functools.wraps(function)
@@ -49,12 +40,22 @@ def compiled(*static: str) -> Callable[[Callable[..., T]], Callable[..., T]]:
             finally:
                 _single_kernels.reset(token)
 
-        plain, fast = (jax.jit(variant, static_argnames=static) for variant in (function, with_single_kernels))
+        @functools.wraps(function)
+        def within_caller(*args: Any, **kwargs: Any) -> T:
+            token = _within_caller.set(True)
+            try:
+                return with_single_kernels(*args, **kwargs)
+            finally:
+                _within_caller.reset(token)
+
+        variants = function, with_single_kernels, within_caller
+        plain, fast, inner = (jax.jit(variant, static_argnames=static) for variant in variants)
         refused: set[Any] = set()
 
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> T:
-            # Under the caller's vmap the arrays would grow after we had judged them small.
+            if nested and not is_eager():
+                return inner(*args, **kwargs)
             if is_eager() and not (refused and jax.tree.structure(args) in refused):
                 try:
                     return fast(*args, **kwargs)
@@ -67,6 +68,12 @@ def compiled(*static: str) -> Callable[[Callable[..., T]], Callable[..., T]]:
         return call
 
     return decorate
+
+
+def rounded_length(rows: int, least: int) -> int:
+    """Room for `rows`, at most 7% more than needed or else `least`, so that similar lengths share compiled code."""
+    unit = 1 << max(rows.bit_length() - 5, 0)
+    return max(-(-rows // unit) * unit, least)
 
 
 def wants_single_kernels() -> bool:
@@ -88,34 +95,50 @@ def single_kernel(loop: Callable[[Any], T], start: Any) -> T:
         # XLA aborts on a kernel with an operand that it does not read, so this reads one entry of each.
         return outputs, jnp.stack([operand[(0,) * operand.ndim].astype(float) for operand in operands])
 
-    operands = [leaf for leaf in inputs if leaf.size]
-    if all(map(_fits_one_kernel, _operations(traced.jaxpr))):
+    def marked(*operands: jax.Array) -> list[jax.Array]:
         outputs, anchor = jax.jit(call)(*operands)
         # The mark goes on the call that made the anchor, and the barrier keeps the anchor alive.
-        outputs, _ = jax.lax.optimization_barrier((outputs, set_xla_metadata(anchor, **_MARK)))
-    else:
-        outputs, _ = call(*operands)
-    return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
+        return jax.lax.optimization_barrier((outputs, set_xla_metadata(anchor, **_MARK)))[0]
+
+    def unmarked(*operands: jax.Array) -> list[jax.Array]:
+        return call(*operands)[0]
+
+    operands = [leaf for leaf in inputs if leaf.size]
+    chosen = marked if fits_one_kernel(traced.jaxpr) else unmarked
+    if chosen is marked and _within_caller.get():
+        chosen = _unless_transformed(marked, unmarked) if _compiles(marked, operands) else unmarked
+    return jax.tree.unflatten(jax.tree.structure(shapes), chosen(*operands))
+
+
+def _compiles(function: Callable[..., Any], operands: list[jax.Array]) -> bool:
+    """A refusal would otherwise come when the caller compiles, too late to fall back."""
+    shapes = [jax.ShapeDtypeStruct(operand.shape, operand.dtype) for operand in operands]
+    try:
+        jax.jit(function).lower(*shapes).compile({"xla_backend_optimization_level": 0})
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
+
+
+def _unless_transformed(marked: Callable[..., T], unmarked: Callable[..., T]) -> Callable[..., T]:
+    """The caller's vmap or jvp would change the loop after we have judged it."""
+    unless_batched = jax.custom_batching.custom_vmap(marked)
+
+    @unless_batched.def_vmap
+    def batched(size: int, mapped: list[bool], *operands: jax.Array) -> tuple[T, Any]:
+        outputs = jax.vmap(unmarked, tuple(0 if flag else None for flag in mapped), axis_size=size)(*operands)
+        return outputs, jax.tree.map(lambda _: True, outputs)
+
+    def differentiated(operands: tuple[jax.Array, ...], tangents: tuple[Any, ...]) -> Any:
+        moving = {i: v for i, v in enumerate(tangents) if not isinstance(v, jax.custom_derivatives.SymbolicZero)}
+        start = {i: operands[i] for i in moving}
+        return jax.jvp(lambda at: unmarked(*(at.get(i, held) for i, held in enumerate(operands))), (start,), (moving,))
+
+    either = jax.custom_jvp(lambda *operands: unless_batched(*operands))
+    either.defjvp(differentiated, symbolic_zeros=True)
+    return either
 
 
 def while_loop(keep_going: Callable[[T], Any], body: Callable[[T], T], start: T) -> T:
     """`jax.lax.while_loop` as a `single_kernel`."""
     return single_kernel(lambda carry: jax.lax.while_loop(keep_going, body, carry), start)
-
-
-def _operations(jaxpr: Any) -> Iterator[Any]:
-    for operation in jaxpr.eqns:
-        yield operation
-        for inner in jaxprs_in_params(operation.params):
-            yield from _operations(inner)
-
-
-def _fits_one_kernel(operation: Any) -> bool:
-    name = operation.primitive.name
-    if name in _ANY_SIZE:
-        return True
-    shapes = [variable.aval.shape for variable in operation.invars]
-    if name == "dot_general":  # a product of two matrices goes to a library, whatever its size
-        return min(map(len, shapes)) <= 1 and max(map(math.prod, shapes)) <= _MAX_MATRIX
-    limit = _MAX_MATRIX if name == "transpose" else _MAX_VECTOR
-    return name in _SMALL_ONLY and all(math.prod(shape) <= limit for shape in shapes)

@@ -1,0 +1,41 @@
+"""Which loops XLA's CPU backend can emit as one kernel."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from jax.extend.core import jaxprs_in_params
+
+_MAX_VECTOR = 4000  # from 4096 entries XLA hands a reduction to a library, which a single kernel cannot call
+_MAX_MATRIX = 16384
+_COPIES = "broadcast_in_dim convert_element_type copy copy_p dynamic_slice dynamic_update_slice reshape slice squeeze"
+_CONTROL = "closed_call cond custom_jvp_call custom_vjp_call jit name optimization_barrier scan stop_gradient while"
+_EQUINOX = "maybe_set nonbatchable nondifferentiable_backward select_if_vmap unvmap_all unvmap_any unvmap_max"
+_ARITHMETIC = """abs acos add add_any and argmax argmin asin atan atan2 bitcast_convert_type ceil clamp concatenate cos
+    cosh div eq exp exp2 expm1 floor gather ge gt integer_pow iota is_finite le log log1p logistic lt max min
+    mul ne neg nextafter not or pad pow reduce_and reduce_max reduce_min reduce_or reduce_prod reduce_sum rem rev round
+    rsqrt select_n sign sin sinh split sqrt square stack sub tan tanh transpose unstack xor"""
+_ANY_SIZE = frozenset(f"{_COPIES} {_CONTROL} {_EQUINOX} scatter".split())
+_SMALL_ONLY = frozenset(_ARITHMETIC.split())
+
+
+def fits_one_kernel(jaxpr: Any) -> bool:
+    return all(map(_fits, _operations(jaxpr)))
+
+
+def _operations(jaxpr: Any) -> Iterator[Any]:
+    for operation in jaxpr.eqns:
+        yield operation
+        for inner in jaxprs_in_params(operation.params):
+            yield from _operations(inner)
+
+
+def _fits(operation: Any) -> bool:
+    name = operation.primitive.name
+    if name in _ANY_SIZE:
+        return True
+    shapes = [variable.aval.shape for variable in operation.invars]
+    if name == "dot_general":  # a product of two matrices goes to a library, whatever its size
+        return min(map(len, shapes)) <= 1 and max(map(math.prod, shapes)) <= _MAX_MATRIX
+    limit = _MAX_VECTOR if name.startswith(("reduce", "arg")) else _MAX_MATRIX
+    return name in _SMALL_ONLY and all(math.prod(shape) <= limit for shape in shapes)

@@ -58,7 +58,9 @@ def derive_blueprint(
             recurrence = map_formulas(recurrence, {sequences.t0: begin})
             derivation = derivation.then("With the start time", equal(sequences.t0, begin), *recurrence.equations)
     own = (step, *(begin.free_symbols - {step}))
-    return Blueprint(recurrence, derivation, (*symbols, *own), step, begin, {symbol: symbol for symbol in symbols})
+    return Blueprint(
+        recurrence, derivation, (*symbols, *own), step, begin, {symbol: symbol for symbol in symbols}, scheme
+    )
 
 
 def change_parameters(blueprint: Blueprint, changes: Mapping[str, sympy.Expr], *new: sympy.Symbol) -> Blueprint:
@@ -73,4 +75,6 @@ def change_parameters(blueprint: Blueprint, changes: Mapping[str, sympy.Expr], *
         blueprint.h.xreplace(values),
         blueprint.t0.xreplace(values),
         {symbol: value.xreplace(values) for symbol, value in blueprint.flow_params.items()},
+        blueprint.scheme,
+        blueprint,
     )

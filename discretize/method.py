@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import sympy
 
+import discretize
 from flows import vocabulary as words
 from flows.algebra import Kind, parse, require
 from flows.flow import Flow
@@ -16,9 +17,12 @@ from flows.printing import display, latex, prose, text
 
 from .derivation import Derivation, equal
 from .recurrence import Recurrence, solve_recurrence
+from .scheme import Scheme
 from .sequences import scalar_symbols, unify
 
 if TYPE_CHECKING:
+    from flows.trajectory import Trajectory
+
     from .quadratics import StabilityRegion
 
 
@@ -32,6 +36,8 @@ class Blueprint:
     h: sympy.Expr  # this and what follows are expressions in the symbols
     t0: sympy.Expr
     flow_params: Mapping[sympy.Symbol, sympy.Expr]
+    scheme: Scheme | None = None
+    parent: "Blueprint | None" = None  # before a change of parameters
 
 
 class Method:
@@ -110,9 +116,13 @@ class Method:
         changed.params = rebind(self.params, changes)
         return changed
 
+    def run(self, *arguments: Any, **options: Any) -> "Trajectory":
+        """`discretize.run` with this method."""
+        return discretize.run(self, *arguments, **options)
+
     @property
-    def consistency_order(self) -> int:
-        """The order in h to which the update agrees with its flow, from the Taylor expansion of one step."""
+    def consistency_order(self) -> float:
+        """The order in h to which the update agrees with its limiting flow, by Taylor expansion. 6 means 6 or more."""
         from .consistency import consistency_order
 
         return consistency_order(self)

@@ -24,6 +24,7 @@ class Plan:
     carried: tuple[sympy.Expr, ...]
     start: Mapping[sympy.Expr, sympy.Expr]  # each carried value at k = 0
     recorded: tuple[sympy.Indexed, ...]  # the newest entry of each sequence in the state, apart from x
+    reads_start: bool  # whether the formulas hold x0
 
 
 def idle_parameters(recurrence: Recurrence, params: Params) -> frozenset[sympy.Symbol]:
@@ -75,8 +76,4 @@ def make_plan(
     first = {e: given_symbol(e) if e in given else begin.xreplace(at_rest) for e, begin in recurrence.start.items()}
     start = {entry: tidy(entry.xreplace(first).xreplace({k: sympy.S.Zero})) for entry in carried}
     recorded = tuple(e for e in recurrence.state if e.base != xs and shift(e, 1) in recurrence.solved)
-    return Plan(recurrence, symbols, carried, start, recorded)
-
-
-def reads_start(plan: Plan) -> bool:
-    return any(formula.has(x0) for formula in plan.recurrence.solved.values())
+    return Plan(recurrence, symbols, carried, start, recorded, sympy.Tuple(*recurrence.solved.values()).has(x0))

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from flows import vocabulary as words
-from flows.compiling import compiled, while_loop
+from flows.compiling import compiled, rounded_length, while_loop
 from flows.functions import UserFunction
 from flows.objective import Objective, read_problem
 from flows.parameters import count
@@ -63,7 +63,7 @@ def run(
     stepper = make_stepper(method, layout, needs_gradient=False, v0=v0, state=state)
     summary = None if keep is None else UserFunction.of(keep)
     if is_eager():
-        capacity = _capacity(rows, layout.size)
+        capacity = rounded_length(rows, min(2048, 2**15 // layout.size))
         stride = None if every == 1 else every
         result = _until_failure(stepper, objective, start, summary, steps, stride, capacity=capacity)
         saved, last, first, outcome = jax.tree.map(np.asarray, result)
@@ -86,13 +86,6 @@ def run(
     points = layout.unflatten(saved.x if keep is None else last[None])
     origin = Origin(method, objective, states if keep is None else {}, begin, every=every)
     return Trajectory(ts, points, saved.value, valid, code, taken, None, saved.kept, details, origin)
-
-
-def _capacity(rows: int, size: int) -> int:
-    """Room for `rows`, rounded up so that runs of similar or small length share their compiled code."""
-    rows = max(rows, min(2048, 2**15 // size))
-    unit = 1 << max(rows.bit_length() - 5, 0)
-    return -(-rows // unit) * unit
 
 
 def _row(objective: Objective, iterate: Iterate, summary: UserFunction | None) -> _Row:

@@ -20,7 +20,7 @@ from flows.status import Status
 
 from .implicit import fixed_point
 from .method import Method
-from .plan import Plan, given_symbol, idle_parameters, make_plan, reads_start
+from .plan import Plan, given_symbol, idle_parameters, make_plan
 from .sequences import k, shift, unify, xs
 from .stepper import Iterate, Solver, Stepper
 
@@ -54,7 +54,7 @@ class RecurrenceStepper:
         values = {entry: evaluate.vector(begin) for entry, begin in self.plan.start.items()}
         x, gradient = values[_HELD[0]], values.get(_HELD[1])
         metric = None if self.metric is None else self.metric.start(objective, x, gradient)
-        memory = Memory(jnp.int32(0), (), x0 if reads_start(self.plan) else None, metric)
+        memory = Memory(jnp.int32(0), (), x0 if self.plan.reads_start else None, metric)
         value = evaluate(words.gap(self.plan.start[xs[k]]))
         return self._iterate(values, value, Status.RUNNING.code, evaluate.gradients, memory)
 
@@ -128,9 +128,18 @@ def require_method(method: Any) -> None:
 
 
 def make_stepper(
-    method: Method | Solver, layout: Layout, *, needs_gradient: bool, v0: Any = None, state: Any = None
+    method: Method | Solver,
+    layout: Layout,
+    *,
+    needs_gradient: bool,
+    v0: Any = None,
+    state: Any = None,
+    keep_zeros: bool = False,
 ) -> Stepper:
-    """`v0` and `state` override how a recurrence starts. With `needs_gradient`, iterates hold their gradient."""
+    """`v0` and `state` override how a recurrence starts. With `needs_gradient`, iterates hold their gradient.
+
+    Terms that a zero parameter switches off are dropped if that saves a gradient, unless `keep_zeros` is set.
+    """
     given = {unify(entry): value for entry, value in (state or {}).items()} | ({} if v0 is None else {words.v0: v0})
     if isinstance(method, Solver):
         if given:
@@ -143,7 +152,7 @@ def make_stepper(
         raise ValueError(f"state may give {list(recurrence.state[1:])} for {method.name}, got {stray.pop()}")
     metric = read_metric(method.metric)
     needs_gradient = needs_gradient or (metric is not None and metric.has_history)
-    idle = idle_parameters(recurrence, method.params)
+    idle = frozenset() if keep_zeros else idle_parameters(recurrence, method.params)
     plan = make_plan(recurrence, method.blueprint.symbols, idle, tuple(given), needs_gradient)
     vectors = tuple(layout.flatten(value, str(entry)) for entry, value in given.items())
     return RecurrenceStepper(pack(method.params, layout), vectors, metric, plan, tuple(given))

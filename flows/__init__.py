@@ -18,8 +18,9 @@ if TYPE_CHECKING:
     from .flow import Flow
     from .simulation import simulate
     from .status import Status
-    from .sweeping import Sweep, sweep
+    from .sweep_result import Sweep
+    from .sweeping import sweep
     from .trajectory import Trajectory
-    from .vocabulary import Vector, dot, gap, grad, hess, metric, norm, t, third, v0, x, x0, x_star
+    from .vocabulary import Vector, dgrad, dot, gap, grad, hess, metric, norm, t, v0, x, x0, x_star
 else:
     __getattr__, __dir__, __all__ = lazy_exports(__name__)

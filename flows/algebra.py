@@ -27,7 +27,7 @@ _SIGNATURES = {
     words.grad: ((_V,), _V),
     words.hess: ((_V,), _M),
     words.metric: ((_V,), _M),
-    words.third: ((_V, _V, _V), _V),
+    words.dgrad: ((_V,) * 16, _V),
     words.gap: ((_V,), _S),
     words.dot: ((_V, _V), _S),
     words.norm: ((_V, _M), _S),

@@ -7,7 +7,6 @@ whenever the loop is small and holds nothing that such a kernel cannot run.
 
 import functools
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import jax
@@ -21,8 +20,8 @@ T = TypeVar("T")
 
 _NEEDED = jax.__version_info__ < (0, 11)  # the mark is no public interface, so it is used only where it was tested
 _MARK = {"xla_cpu_small_call": "true", "inlineable": "false"}
-_single_kernels: ContextVar[bool] = ContextVar("single_kernels", default=False)
-_within_caller: ContextVar[bool] = ContextVar("within_caller", default=False)
+# None, "direct" or "nested". It is part of the key of every jit, so no cached trace crosses from one to another.
+_kernels = jax.make_user_context(None)
 
 
 def compiled(*static: str, nested: bool = False) -> Callable[[Callable[..., T]], Callable[..., T]]:
@@ -32,33 +31,24 @@ def compiled(*static: str, nested: bool = False) -> Callable[[Callable[..., T]],
     """
 
     def decorate(function: Callable[..., T]) -> Callable[..., T]:
-        @functools.wraps(function)
-        def with_single_kernels(*args: Any, **kwargs: Any) -> T:
-            token = _single_kernels.set(_NEEDED and jax.default_backend() == "cpu")
-            try:
-                return function(*args, **kwargs)
-            finally:
-                _single_kernels.reset(token)
+        def variant(mode: str) -> Callable[..., T]:
+            @functools.wraps(function)
+            def with_single_kernels(*args: Any, **kwargs: Any) -> T:
+                with _kernels(mode if _NEEDED and jax.default_backend() == "cpu" else None):
+                    return function(*args, **kwargs)
 
-        @functools.wraps(function)
-        def within_caller(*args: Any, **kwargs: Any) -> T:
-            token = _within_caller.set(True)
-            try:
-                return with_single_kernels(*args, **kwargs)
-            finally:
-                _within_caller.reset(token)
+            return jax.jit(with_single_kernels, static_argnames=static)
 
-        variants = function, with_single_kernels, within_caller
-        plain, fast, inner = (jax.jit(variant, static_argnames=static) for variant in variants)
+        plain, direct, inner = jax.jit(function, static_argnames=static), variant("direct"), variant("nested")
         refused: set[Any] = set()
 
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> T:
-            if nested and not is_eager():
-                return inner(*args, **kwargs)
-            if is_eager() and not (refused and jax.tree.structure(args) in refused):
+            if not is_eager():
+                return (inner if nested else plain)(*args, **kwargs)
+            if not (refused and jax.tree.structure(args) in refused):
                 try:
-                    return fast(*args, **kwargs)
+                    return direct(*args, **kwargs)
                 except jax.errors.JaxRuntimeError as error:
                     if "UNIMPLEMENTED" not in str(error):
                         raise
@@ -70,20 +60,25 @@ def compiled(*static: str, nested: bool = False) -> Callable[[Callable[..., T]],
     return decorate
 
 
+def batched(function: Callable[..., T]) -> Callable[..., T]:
+    """`jax.vmap` for use inside `compiled`. A loop that was judged small would grow, so none is a single kernel."""
+
+    def call(*args: Any) -> T:
+        with _kernels(None):
+            return jax.vmap(function)(*args)
+
+    return call
+
+
 def rounded_length(rows: int, least: int) -> int:
     """Room for `rows`, at most 7% more than needed or else `least`, so that similar lengths share compiled code."""
     unit = 1 << max(rows.bit_length() - 5, 0)
     return max(-(-rows // unit) * unit, least)
 
 
-def wants_single_kernels() -> bool:
-    """A `jax.jit` between `compiled` and `single_kernel` must have this among its static arguments."""
-    return _single_kernels.get()
-
-
 def single_kernel(loop: Callable[[Any], T], start: Any) -> T:
     """`loop(start)`, as one CPU kernel where that is faster. Use it for an outermost loop only."""
-    if not _single_kernels.get():
+    if _kernels.value is None:
         return loop(start)
     traced, shapes = jax.make_jaxpr(loop, return_shape=True)(start)
     inputs = [jnp.asarray(leaf) for leaf in (*traced.consts, *jax.tree.leaves(start))]
@@ -105,7 +100,7 @@ def single_kernel(loop: Callable[[Any], T], start: Any) -> T:
 
     operands = [leaf for leaf in inputs if leaf.size]
     chosen = marked if fits_one_kernel(traced.jaxpr) else unmarked
-    if chosen is marked and _within_caller.get():
+    if chosen is marked and _kernels.value == "nested":
         chosen = _unless_transformed(marked, unmarked) if _compiles(marked, operands) else unmarked
     return jax.tree.unflatten(jax.tree.structure(shapes), chosen(*operands))
 
@@ -125,7 +120,7 @@ def _unless_transformed(marked: Callable[..., T], unmarked: Callable[..., T]) ->
     unless_batched = jax.custom_batching.custom_vmap(marked)
 
     @unless_batched.def_vmap
-    def batched(size: int, mapped: list[bool], *operands: jax.Array) -> tuple[T, Any]:
+    def over_batch(size: int, mapped: list[bool], *operands: jax.Array) -> tuple[T, Any]:
         outputs = jax.vmap(unmarked, tuple(0 if flag else None for flag in mapped), axis_size=size)(*operands)
         return outputs, jax.tree.map(lambda _: True, outputs)
 

@@ -15,7 +15,7 @@ from . import vocabulary as words
 from .algebra import Kind, kind
 from .layout import Layout
 from .objective import Objective
-from .operators import Operator
+from .operators import LinearMap, Operator
 from .parameters import Params, is_traced
 from .printing import text
 
@@ -52,6 +52,10 @@ def pack(params: Params, layout: Layout) -> tuple[Any, tuple[Any, ...]]:
 def unpack(symbols: tuple[sympy.Symbol, ...], packed: tuple[Any, tuple[Any, ...]]) -> dict[sympy.Basic, Any]:
     scalars, vectors = iter(packed[0]), iter(packed[1])
     return {symbol: next(vectors if isinstance(symbol, words.Vector) else scalars) for symbol in symbols}
+
+
+def _along(function: LinearMap, direction: jax.Array) -> LinearMap:
+    return lambda point: jax.jvp(function, (point,), (direction,))[1]
 
 
 class Evaluator:
@@ -97,9 +101,9 @@ class Evaluator:
             return gradient
         if isinstance(expression, words.gap):
             return self.objective.value(self.vector(parts[0])) - self.f_star
-        if isinstance(expression, words.third):
-            point, u, v = map(self.vector, parts)
-            return jax.jvp(lambda at: self.objective.hvp(at, u), (point,), (v,))[1]
+        if isinstance(expression, words.dgrad):
+            point, *directions = map(self.vector, parts)
+            return functools.reduce(_along, directions, self.objective.grad)(point)
         if isinstance(expression, words.norm):
             square = self._square(expression)
             return jnp.where(square == 0, 0, jnp.sqrt(jnp.where(square == 0, 1, square)))  # finite slope at 0

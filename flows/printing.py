@@ -9,7 +9,7 @@ from sympy.printing.str import StrPrinter
 
 from . import vocabulary as words
 
-_VECTORS = (words.position, words.Vector, words.grad, words.third, sympy.Indexed, sympy.Derivative)
+_VECTORS = (words.position, words.Vector, words.grad, words.dgrad, sympy.Indexed, sympy.Derivative)
 _MATRICES = (words.hess, words.metric)
 _ESCAPES = {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"} | {
     character: "\\" + character for character in "{}$&#%_"

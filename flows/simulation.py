@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from . import vocabulary as words
-from .compiling import compiled
+from .compiling import compiled, rounded_length
 from .flow import Flow, require_flow, wrong_argument
 from .integration import driver
 from .integration.driver import Path, Progress, Settings
@@ -64,6 +64,7 @@ def simulate(
     if is_eager():
         path = _from_python(system, times, settings, solver)
         count, code, steps = path.outcome.tolist()
+        count = min(count, len(times))
         if count == 1 and code not in (Status.FINISHED.code, Status.CONVERGED.code):
             objective.refuse_bad_start(start)
         if code == Status.BAD_START.code:
@@ -83,7 +84,7 @@ def _check_solver(solver: Any, dt: Any) -> None:
     if isinstance(solver, diffrax.AbstractSolver):
         if dt is None and not isinstance(solver, diffrax.AbstractAdaptiveSolver):
             raise ValueError(f"the solver {type(solver).__name__} cannot choose its own steps; pass dt=")
-    elif not isinstance(solver, str) or solver not in ("auto", "explicit", "stiff"):
+    elif not isinstance(solver, str) or solver not in ("auto", "explicit", "stiff", driver.UNLESS_STIFF):
         raise TypeError(f"solver must be 'auto', 'explicit', 'stiff' or a diffrax solver, got {wrong_argument(solver)}")
 
 
@@ -100,6 +101,8 @@ def _check_start(flow: Flow, t0: Any, velocity: Any) -> None:
 
 def _from_python(system: Field, ts: Any, settings: Settings, solver: Any) -> Path:
     """The stiff solver is compiled only if the explicit one gives up."""
+    room = rounded_length(len(ts), min(144, 2**12 // system.x0.size))
+    ts = np.concatenate([ts, np.full(room - len(ts), ts[-1])])
     numbers, present = _pack_settings(settings)
     arrays, rest = (None, solver) if isinstance(solver, str) else driver.static_parts(solver, None)
     path, handover = _stage(system, None, ts, numbers, arrays, present=present, rest=rest)

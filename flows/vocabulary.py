@@ -66,11 +66,12 @@ class hess(_Word):
     template = r"\nabla^2 f({})"
 
 
-class third(_Word):
-    """`third(p, u, v)` is the vector ∇³f(p)[u, v]."""
+class dgrad(_Word):
+    """The derivative of the gradient at a point along one or more directions: `dgrad(p, u, v)` is ∇³f(p)[u, v]."""
 
-    nargs = 3
-    template = r"\nabla^3 f({})[{}, {}]"
+    @property
+    def template(self) -> str:  # type: ignore[override]
+        return rf"\nabla^{len(self.args)} f({{}})[" + ", ".join(["{}"] * (len(self.args) - 1)) + "]"
 
 
 class metric(_Word):

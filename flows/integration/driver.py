@@ -8,13 +8,15 @@ import equinox.internal as eqxi
 import jax
 import jax.numpy as jnp
 
-from ..compiling import single_kernel, wants_single_kernels, while_loop
+from ..compiling import single_kernel, while_loop
 from ..status import GROWTH_LIMIT, Status
 from .control import Controller, Watch, growth_limit, length
 from .explicit import DormandPrince
 from .field import Field, rate
 from .stages import State
 from .stiff import Rodas
+
+UNLESS_STIFF = "explicit unless stiff"  # the first half of "auto", for callers that deal with Status.STIFF themselves
 
 
 class Settings(NamedTuple):
@@ -50,9 +52,6 @@ class Path(NamedTuple):
 class Undifferentiated(diffrax.ForwardMode):
     """diffrax's loop with no provision for reverse mode, which leaves it small enough to be a single kernel."""
 
-    # diffrax caches its traces, and must not take one with single kernels for one without.
-    fused: bool = eqx.field(static=True, default_factory=wants_single_kernels)
-
     def loop(
         self, *, solver: Any, throw: Any, passed_solver_state: Any, passed_controller_state: Any, **rest: Any
     ) -> Any:
@@ -79,7 +78,7 @@ def begin(system: Field, settings: Settings) -> tuple[Field, Progress]:
 def advance(
     system: Field, progress: Progress, ts: jax.Array, settings: Settings, solver: Any, adjoint: Any
 ) -> Progress:
-    """Go on with a diffrax solver, or with "auto", "explicit" or "stiff". Only "auto" gives up on a stiff flow."""
+    """Go on with a diffrax solver or a named one. "auto" and UNLESS_STIFF stop if the flow proves stiff."""
     t, y, watch = progress.t, progress.y, progress.watch
     slope = rate(t, y, system)
     speed = length(slope)
@@ -93,7 +92,10 @@ def advance(
     if solver == "stiff":
         solver = Rodas(settings.rtol)
     elif isinstance(solver, str):
-        solver, solver_state = DormandPrince(end, _patience(y) if solver == "auto" else jnp.inf), (slope, jnp.int32(0))
+        solver, solver_state = (
+            DormandPrince(end, jnp.inf if solver == "explicit" else _patience(y)),
+            (slope, jnp.int32(0)),
+        )
     watch = watch._replace(code=code.astype(jnp.int32))
     limit = growth_limit(system.x0)
     controller = Controller(settings.rtol, settings.atol, settings.unit, settings.max_steps, settings.dt, watch, limit)

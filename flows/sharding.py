@@ -1,0 +1,53 @@
+"""Evaluating a function for many indices, in chunks, on every device of every process."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, PartitionSpec
+
+from .compiling import batched, compiled, rounded_length
+from .functions import UserFunction
+
+_BLOCKS = 16  # per device and call: enough to hide the cost of a call, few enough for a lively progress bar
+
+
+def map_indices(function: UserFunction, indices: np.ndarray, lanes: int, advance: Callable[[int], Any]) -> Any:
+    """`function(i)` for each index, stacked as NumPy arrays. A device works on at most `lanes` indices at a time."""
+    devices = tuple(jax.devices())
+    share = math.ceil(len(indices) / len(devices))
+    blocks = math.ceil(share / lanes)
+    lanes = min(lanes, rounded_length(math.ceil(share / blocks), 1))
+    shape = (len(devices) * min(blocks, _BLOCKS * max(1, 64 // lanes)), lanes)
+    results = None
+    for start in range(0, len(indices), math.prod(shape)):
+        stop = min(start + math.prod(shape), len(indices))
+        # Dealt out like cards, so that each device gets its share of the slow corner of a grid.
+        padded = np.resize(indices[start:stop], shape).reshape(-1, len(devices), lanes).swapaxes(0, 1)
+        chunk = jax.tree.map(np.asarray, _chunk(function, padded, devices=devices))
+        if results is None:
+            results = jax.tree.map(lambda part: np.empty((len(indices), *part.shape[3:]), part.dtype), chunk)
+        for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(chunk), strict=True):
+            whole[start:stop] = part.swapaxes(0, 1).reshape(-1, *part.shape[3:])[: stop - start]
+        advance(stop - start)
+    return results
+
+
+@compiled("devices")
+def _chunk(function: UserFunction, indices: jax.Array, *, devices: tuple[Any, ...]) -> Any:
+    def block(function: UserFunction, lanes: jax.Array) -> Any:
+        if len(lanes) == 1:
+            return jax.tree.map(lambda leaf: leaf[None], function(lanes[0]))
+        return batched(function)(lanes)
+
+    def on_device(function: UserFunction, own: jax.Array) -> Any:
+        results = jax.lax.map(lambda lanes: block(function, lanes), own[0])
+        return jax.lax.all_gather(results, "members") if len(devices) > 1 else jax.tree.map(lambda a: a[None], results)
+
+    if len(devices) == 1:
+        return on_device(function, indices)
+    mesh, everywhere = Mesh(np.array(devices), ("members",)), PartitionSpec()
+    specs = (everywhere, PartitionSpec("members"))
+    return jax.shard_map(on_device, mesh=mesh, in_specs=specs, out_specs=everywhere, check_vma=False)(function, indices)

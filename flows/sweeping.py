@@ -1,0 +1,165 @@
+"""A simulation or a run for every point of a grid of parameters and starts."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any
+
+import diffrax
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .captured import Identity
+from .flow import Flow, wrong_argument
+from .functions import UserFunction
+from .integration import driver
+from .integration.settings import read_settings
+from .layout import Layout
+from .objective import read_problem
+from .parameters import count
+from .precision import double_precision, is_eager
+from .progress import progress
+from .sharding import map_indices
+from .simulation import simulate
+from .status import Status
+from .sweep_result import Sweep
+from .trajectory import Trajectory
+
+MAX_MEMBERS = 10**8
+_STARTS = ("x0", "v0")
+_TOLERANCES = ("rtol", "atol", "gtol", "dt")
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class _Job:
+    """The part of a sweep that is code. Sweeps with equal jobs differ only in numbers, and compile once."""
+
+    structure: Any
+    names: tuple[str, ...]
+    layout: Layout
+    lanes: int
+    system: Any = field(compare=False)
+
+
+@double_precision
+def sweep(
+    system: Any,
+    f: Callable[..., Any],
+    x0: Any,
+    grid: Mapping[Any, Any],
+    *,
+    summary: Callable[[Trajectory], Any] | None = None,
+    args: Any = (),
+    **options: Any,
+) -> Sweep:
+    """Simulate a flow (`t1=` or `ts=`) or run a method (`steps=`) for each combination of the values in `grid`.
+
+    `grid` maps parameter names to lists of numbers, and "x0" or "v0" to lists of starts. `summary` is a JAX function
+    of a member's `Trajectory`, by default its last value of f. Other options go to `simulate` or `run`.
+    """
+    if not (isinstance(system, Flow) or hasattr(system, "run")):
+        raise TypeError(f"system must be a flow or a method, got {wrong_argument(system)}")
+    if not is_eager():
+        raise TypeError("sweep compiles by itself and works from plain Python; under jit use jax.vmap")
+    objective, start = read_problem(f, x0, args)
+    layout = objective.layout
+    axes = _read_grid(system, grid, layout)
+    shape = tuple(map(len, axes.values()))
+    if (total := math.prod(shape)) > MAX_MEMBERS:
+        raise ValueError(f"the grid has {total} members, and the limit is {MAX_MEMBERS}; sweep it in parts")
+    rows, options = _read_options(system, layout, options, last_only=summary is None)
+    lanes = _lanes(rows, layout.size, adaptive=not hasattr(system, "recurrence"))
+    # Zeros stay integers, and so part of the code: a method may save a gradient by them.
+    numbers = {getattr(symbol, "name", symbol): value for symbol, value in system.params.items()}
+    numbers = {n: float(v) if isinstance(v, int | Fraction) and v else v for n, v in numbers.items()}
+    structure = getattr(system, "form", None) or getattr(system, "blueprint", None) or Identity(system)
+    metric = getattr(system, "metric", None)
+    job = _Job((structure, metric if isinstance(metric, str) else Identity(metric)), tuple(axes), layout, lanes, system)
+
+    def members(**changes: Any) -> UserFunction:
+        return UserFunction.of(
+            _member, (job, numbers, tuple(axes.values()), f, start, args, options | changes, summary)
+        )
+
+    automatic = isinstance(system, Flow) and options.get("solver", "auto") == "auto"
+    with progress(total=total, description="sweep") as bar:
+        first = members(solver=driver.UNLESS_STIFF) if automatic else members()
+        values, codes = map_indices(first, np.arange(total), lanes, bar.update)
+        if (stiff := np.flatnonzero(codes == Status.STIFF.code)).size:  # only now is the stiff solver compiled
+            bar.total += stiff.size
+            again = map_indices(members(), stiff, lanes, bar.update)
+            for whole, part in zip(jax.tree.leaves((values, codes)), jax.tree.leaves(again), strict=True):
+                whole[stiff] = part
+    if np.all(codes == Status.BAD_START.code) and "x0" not in axes:
+        objective.refuse_bad_start(start)
+    failed = ~Sweep(axes, None, codes).success
+
+    def masked(column: np.ndarray) -> np.ma.MaskedArray:
+        mask = np.broadcast_to(failed.reshape(-1, *[1] * (column.ndim - 1)), column.shape)
+        return np.ma.array(column, mask=mask.copy()).reshape(shape + column.shape[1:])
+
+    return Sweep(axes, jax.tree.map(masked, values), codes.reshape(shape))
+
+
+def _read_grid(system: Any, grid: Mapping[Any, Any], layout: Layout) -> dict[str, np.ndarray]:
+    if not isinstance(grid, Mapping) or not grid:
+        raise TypeError(f"grid must map names to lists of values, such as {{'alpha': [1, 2]}}; got {grid!r}")
+    axes = {}
+    for key, given in grid.items():
+        name = getattr(key, "name", key)
+        if not hasattr(given, "__len__") or isinstance(given, str | Mapping) or not len(given):
+            raise ValueError(f"the axis {name} must be a list with at least one value, got {given!r}")
+        if name in _STARTS and hasattr(given, "shape"):
+            axes[name] = layout.flatten(given, f"each entry of the axis {name}", leading=1)
+        elif name in _STARTS:
+            axes[name] = np.array([layout.flatten(point, f"each entry of the axis {name}") for point in given])
+        else:
+            axes[name] = np.asarray(given, float)
+            if axes[name].ndim != 1:
+                raise ValueError(f"the axis {name} must be a list of numbers, got the shape {axes[name].shape}")
+            for extreme in (axes[name].min(), axes[name].max()):
+                system.with_params(**{name: extreme})  # refuses an unknown name or a value out of range
+    return axes
+
+
+def _read_options(system: Any, layout: Layout, options: dict[str, Any], last_only: bool) -> tuple[int, dict[str, Any]]:
+    """The number of points that a member saves, and the options, checked here since compiled code cannot."""
+    if not isinstance(system, Flow):
+        if "steps" not in options:
+            raise TypeError("a sweep over a method needs steps=")
+        steps = count(options["steps"], "steps")
+        options = {"every": max(steps, 1) if last_only else 1} | options
+        return steps // count(options["every"], "every", minimum=1) + 2, options
+    given = [options.get(name) for name in ("t1", "ts", *_TOLERANCES)]
+    ts, settings = read_settings(layout, options.get("t0", 0.0), *given, options.get("max_steps", 0))
+    if last_only:
+        ts = np.array([settings.t1], float)
+    checked = {"t0": settings.t0, "t1": float(settings.t1), "ts": ts, "rtol": settings.rtol}
+    return len(ts), options | checked
+
+
+def _lanes(rows: int, size: int, adaptive: bool) -> int:
+    """How many members a device works on at once: as many as suit its caches, or fill an accelerator."""
+    if jax.default_backend() == "cpu":
+        # In a batch, adaptive members wait for the slowest at every step.
+        return 1 if adaptive else max(1, min(128, 2**11 // size, 2**21 // (rows * size)))
+    return max(1, min(2**16, 2**24 // ((rows + 32) * size)))
+
+
+def _member(
+    index: jax.Array, job: _Job, numbers: Any, axes: Any, f: Any, start: Any, args: Any, options: Any, summary: Any
+) -> tuple[Any, jax.Array]:
+    place = jnp.unravel_index(index, tuple(map(len, axes)))
+    chosen = {name: jnp.asarray(values)[i] for name, values, i in zip(job.names, axes, place, strict=True)}
+    starts = {name: job.layout.unflatten(chosen.pop(name, start)) for name in _STARTS if name in chosen or name == "x0"}
+    system = job.system.with_params(**(numbers | chosen))
+    if isinstance(system, Flow):
+        adjoint = driver.Undifferentiated() if job.lanes == 1 else diffrax.ForwardMode()
+        trajectory = simulate(system, f, args=args, adjoint=adjoint, **(options | starts))
+    else:
+        trajectory = system.run(f, args=args, **(options | starts))
+    result = trajectory.values[-1] if summary is None else jax.tree.map(jnp.asarray, summary(trajectory))
+    return result, trajectory.code.astype(jnp.int8)

@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from flows.compiling import compiled, while_loop
+from flows.compiling import compiled, single_kernel
 from flows.objective import Objective, read_problem
 from flows.parameters import count, is_traced
 from flows.precision import double_precision, is_eager, tolerance
+from flows.reductions import any_of
 from flows.status import Status
 from flows.trajectory import status_of, succeeded
 
@@ -85,7 +86,7 @@ def begin(stepper: Stepper, objective: Objective, x0: jax.Array, gtol: Any, max_
     first = stepper.start(objective, x0)
     limit = value_limit(first)
     code = jnp.where(_fault(first, limit) == Status.RUNNING.code, first.code, Status.BAD_START.code)
-    return _stop_if_done(Descent(first._replace(code=code), jnp.int32(0), limit), gtol, max_steps)
+    return _stop_if_done(Descent(first._replace(code=code, details={}), jnp.int32(0), limit), gtol, max_steps)
 
 
 def proceed(stepper: Stepper, objective: Objective, descent: Descent, gtol: Any, max_steps: Any) -> Descent:
@@ -96,28 +97,31 @@ def proceed(stepper: Stepper, objective: Objective, descent: Descent, gtol: Any,
         code = jnp.where(new.settled & (code == Status.RUNNING.code), Status.SEARCH_FAILED.code, code)
     moved = code == Status.RUNNING.code
     x, value, gradient = (jnp.where(moved, after, before) for after, before in zip(new[:3], old[:3], strict=True))
-    iterate = new._replace(x=x, value=value, gradient=gradient, code=code)
+    iterate = new._replace(x=x, value=value, gradient=gradient, code=code, details={})
     return _stop_if_done(Descent(iterate, descent.steps + moved, descent.limit), gtol, max_steps)
 
 
 def _fault(iterate: Iterate, limit: jax.Array) -> jax.Array:
     code = verdict(iterate, limit)
-    undefined = (code == Status.RUNNING.code) & ~jnp.all(jnp.isfinite(iterate.gradient))
+    undefined = (code == Status.RUNNING.code) & any_of(~jnp.isfinite(iterate.gradient))
     return jnp.where(undefined, Status.LEFT_DOMAIN.code, code)
 
 
 def _stop_if_done(descent: Descent, gtol: Any, max_steps: Any) -> Descent:
     iterate = descent.iterate
     code = jnp.where(descent.steps >= max_steps, Status.MAX_STEPS.code, Status.RUNNING.code)
-    code = jnp.where(jnp.all(jnp.abs(iterate.gradient) <= gtol), Status.CONVERGED.code, code)
+    code = jnp.where(any_of(~(jnp.abs(iterate.gradient) <= gtol)), code, Status.CONVERGED.code)
     return descent._replace(iterate=iterate._replace(code=jnp.where(descent.running, code, iterate.code)))
 
 
-@compiled()
+@compiled(nested=True)
 def _descend(stepper: Stepper, objective: Objective, x0: jax.Array, gtol: Any, max_steps: Any) -> tuple[Any, ...]:
-    end, steps, _ = while_loop(
-        lambda descent: descent.running,
-        lambda descent: proceed(stepper, objective, descent, gtol, max_steps),
-        begin(stepper, objective, x0, gtol, max_steps),
-    )
-    return end.x, end.value, end.gradient, jnp.stack([end.code, steps, end.evaluations])
+    def descend(x0: jax.Array) -> tuple[Any, ...]:
+        end, steps, _ = jax.lax.while_loop(
+            lambda descent: descent.running,
+            lambda descent: proceed(stepper, objective, descent, gtol, max_steps),
+            begin(stepper, objective, x0, gtol, max_steps),
+        )
+        return end.x, end.value, end.gradient, jnp.stack([end.code, steps, end.evaluations])
+
+    return single_kernel(descend, x0)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 
 from flows.layout import Layout
 from flows.objective import Objective
+from flows.reductions import any_of
 from flows.status import GROWTH_LIMIT, Status
 
 
@@ -49,7 +50,7 @@ def value_limit(first: Iterate) -> jax.Array:
 
 def verdict(iterate: Iterate, limit: jax.Array) -> jax.Array:
     """Status.RUNNING if the iterate is a real point, and otherwise the code of what went wrong."""
-    overflow = jnp.any(jnp.isinf(iterate.x)) | (jnp.abs(iterate.value) >= limit)
-    undefined = jnp.any(jnp.isnan(iterate.x)) | jnp.isnan(iterate.value)
+    overflow = any_of(jnp.isinf(iterate.x)) | (jnp.abs(iterate.value) >= limit)
+    undefined = any_of(jnp.isnan(iterate.x)) | jnp.isnan(iterate.value)
     code = jnp.where(overflow, Status.DIVERGED.code, jnp.where(undefined, Status.LEFT_DOMAIN.code, iterate.code))
     return jnp.where(iterate.code == Status.RUNNING.code, code, iterate.code).astype(jnp.int32)

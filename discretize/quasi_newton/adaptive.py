@@ -1,20 +1,19 @@
 """CEQN that finds its own θ and L."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from flows.metrics import Metric, as_metric
-from flows.metrics.naming import short_name
+from flows.metrics import as_metric
 from flows.objective import Objective
 from flows.printing import display, latex, prose
+from flows.reductions import any_of, dot
 from flows.status import Status
 
 from ..presets import ceqn
 from ..stepper import Iterate
-from .assembly import Assembled, between, choose, one_of, summary
+from .assembly import Assembled, between, choose, one_of
 from .cubic_step import CubicSteps, promised_decrease, promised_slope
 from .rounding import Extent
 
@@ -44,13 +43,7 @@ class _Trial(NamedTuple):
 class AdaptiveCEQN(Assembled):
     """See `adaptive_ceqn`."""
 
-    name: ClassVar[str] = "adaptive_ceqn"  # type: ignore[misc]
-    metric: Metric
-    test: str = eqx.field(static=True)
-    alpha: Any
-    cubic: Any
-    grow: Any
-    shrink: Any
+    name = "adaptive_ceqn"
 
     def __init__(self, metric: Any, test: str, alpha: Any, cubic: Any, grow: Any, shrink: Any) -> None:
         self.metric, self.test = as_metric(metric), one_of(test, "test", *_SHRINK)
@@ -62,7 +55,7 @@ class AdaptiveCEQN(Assembled):
         value, gradient = objective.value_and_grad(x0)
         zero = jnp.zeros_like(value)
         memory = _Memory(self.metric.start(objective, x0, gradient), zero + self.alpha, zero, Extent.at(x0, value))
-        details = {"alpha": zero, "cubic": zero, "eta": zero, "trials": jnp.int32(0)}
+        details = _no_step(zero)
         return Iterate(x0, value, gradient, jnp.int32(Status.RUNNING.code), jnp.int32(1), memory, details, False)
 
     def step(self, objective: Objective, iterate: Iterate) -> Iterate:
@@ -78,7 +71,7 @@ class AdaptiveCEQN(Assembled):
             cubic = (1 + alpha) * jnp.sqrt(1 + alpha) * least_cubic
             step, eta = steps(1 + alpha, cubic)
             after, new_gradient = objective.value_and_grad(x + step)
-            slopes = gradient @ step, new_gradient @ step
+            slopes = dot(gradient, step), dot(new_gradient, step)
             change = memory.extent.change(value, after, step, slopes)
             if self.test == "value":
                 accepted = change <= -promised_decrease(eta, steps.G, cubic)
@@ -88,7 +81,7 @@ class AdaptiveCEQN(Assembled):
             # θ must reach the curvature along the step. Going straight there saves trials.
             wanted = jnp.fmin(1.1 * 2 * (change - slopes[0]) / (eta * steps.G) ** 2, 10 * (1 + alpha))
             details = {"alpha": alpha, "cubic": cubic, "eta": eta, "trials": last.details["trials"] + 1}
-            stuck = jnp.all(x + step == x)
+            stuck = ~any_of(x + step != x)
             accepted &= jnp.isfinite(slopes[1]) & ~stuck
             next_alpha = jnp.maximum(self.grow * alpha, wanted - 1)
             return _Trial(x + step, after, new_gradient, details, accepted, next_alpha, stuck)
@@ -97,8 +90,7 @@ class AdaptiveCEQN(Assembled):
             return ~(trial.accepted | trial.stuck) & (trial.details["trials"] < _MAX_TRIALS)
 
         hopeless = iterate.settled | ~(steps.G > 0) | ~jnp.asarray(operator.positive)
-        none = jax.tree.map(jnp.zeros_like, dict(iterate.details))
-        stay = _Trial(x, value, gradient, none, jnp.bool_(False), memory.alpha, hopeless)
+        stay = _Trial(x, value, gradient, _no_step(jnp.zeros_like(value)), jnp.bool_(False), memory.alpha, hopeless)
         end = jax.lax.while_loop(unfinished, attempt, stay)
         trials, moved = end.details["trials"], end.accepted
         end = choose(moved, end, stay)
@@ -113,19 +105,20 @@ class AdaptiveCEQN(Assembled):
         memory = _Memory(learned, alpha, largest_G, memory.extent.including(end.x, end.value))
         return Iterate(end.x, end.value, end.gradient, code, iterate.evaluations + trials, memory, end.details, settled)
 
-    def __repr__(self) -> str:
-        return f"{self.name}(metric={short_name(self.metric)}, test={self.test!r}, {summary(self.params)})"
-
     def _repr_latex_(self) -> str:
         rule = r"\theta = 1 + \alpha, \quad \mathrm{cubic} = (1 + \alpha)^{3/2} L_0"
         return display(latex(ceqn(1, 1).update), rule, prose(repr(self)))
+
+
+def _no_step(zero: jax.Array) -> dict[str, jax.Array]:
+    return {"alpha": zero, "cubic": zero, "eta": zero, "trials": jnp.int32(0)}
 
 
 def damped_pair(step: Any, gradient: Any, new_gradient: Any, eta: Any) -> tuple[Any, Any]:
     """The pair that the metric learns from. No step is longer than B⁻¹∇f, so where f has no positive curvature
     the metric is told a fifth of its own, Bs = −η∇f: otherwise it would creep."""
     change = new_gradient - gradient
-    return step, jnp.where(step @ change > 0, change, -eta / 5 * gradient)
+    return step, jnp.where(dot(step, change) > 0, change, -eta / 5 * gradient)
 
 
 def adaptive_ceqn(

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from flows.metrics.naming import short_name
 from flows.metrics.secant import unit_step
 from flows.objective import Objective
 from flows.printing import display, latex, prose
+from flows.reductions import any_of, dot
 from flows.status import Status
 
 from ..stepper import Iterate
-from .assembly import Assembled, choose, summary
+from .assembly import Assembled, choose
 from .direction import Pair, RobustDirection
 from .paths import Arc, Line, Past, Path
 from .rounding import Extent
@@ -42,11 +42,8 @@ class _Attempt(NamedTuple):
 class ArcSearch(Assembled):
     """Searches along `path` from `direction`. If that fails it tries a straight line, and then restarts downhill."""
 
-    direction: RobustDirection
-    path: Path
-    search: ArcWolfe
-
-    def __check_init__(self) -> None:
+    def __init__(self, direction: RobustDirection, path: Path, search: ArcWolfe) -> None:
+        self.direction, self.path, self.search = direction, path, search
         for name, kind in ("direction", RobustDirection), ("path", Path), ("search", ArcWolfe):
             if not isinstance(getattr(self, name), kind):
                 raise TypeError(f"{name} must be an instance of {kind.__name__}, got {getattr(self, name)!r}")
@@ -64,16 +61,17 @@ class ArcSearch(Assembled):
         )
         nothing = Iterate(x0, value, gradient, jnp.int32(Status.RUNNING.code), jnp.int32(1), memory, {}, False)
         return nothing._replace(
-            details=self._details(_Attempt(jnp.int32(0), zeros, zeros, Found.nothing(nothing)), past)
+            details=self._details(objective, _Attempt(jnp.int32(0), zeros, zeros, Found.nothing(nothing)), past)
         )
 
     def step(self, objective: Objective, iterate: Iterate) -> Iterate:
         x, value, gradient, memory = iterate.x, iterate.value, iterate.gradient, iterate.memory
-        solve = self.direction.metric.operator(memory.metric).solve
+        metric = self.direction.metric
+        solve = metric.operator(memory.metric).solve
         d = -solve(gradient)
         d_dot, products = self.path.bend(functools.partial(objective.hvp, x), solve, gradient, d, memory.past)
         # Expect the decrease of the last step again. Near a minimiser that is more than a full step can give.
-        expected = 2.02 * memory.decrease / -(gradient @ d)
+        expected = 2.02 * memory.decrease / -dot(gradient, d)
 
         def attempt(last: _Attempt) -> _Attempt:
             kind = last.following
@@ -87,7 +85,7 @@ class ArcSearch(Assembled):
             return ~(last.found.accepted | last.found.unbounded | iterate.settled) & (last.following <= _STEEPEST)
 
         stay = _Attempt(
-            jnp.where(jnp.any(d_dot != 0), _BENT, _STRAIGHT).astype(jnp.int32), d, 0 * d, Found.nothing(iterate)
+            jnp.where(any_of(d_dot != 0), _BENT, _STRAIGHT).astype(jnp.int32), d, 0 * d, Found.nothing(iterate)
         )
         end = jax.lax.while_loop(unfinished, attempt, stay)
         moved, unbounded = end.found.accepted, end.found.unbounded
@@ -99,21 +97,16 @@ class ArcSearch(Assembled):
 
         new = end.found
         past = Past(
-            self.direction.pair(new.x - x, new.gradient - gradient, memory.past.pair), new.length, gradient @ end.d
+            self.direction.pair(new.x - x, new.gradient - gradient, memory.past.pair), new.length, dot(gradient, end.d)
         )
-        details = self._details(end, past)
-        metric = self.learn(memory.metric, gradient, past.pair.s, past.pair.z, details["restarted"])
+        details = self._details(objective, end, past)
+        learned = metric.update(metric.restart(memory.metric, gradient, details["restarted"]), *past.pair[:2])
         decrease = jnp.where(value - new.value > memory.extent.noise(value, past.pair.s), value - new.value, jnp.inf)
-        memory = _Memory(metric, past, decrease, memory.extent.including(new.x, new.value))
+        memory = _Memory(learned, past, decrease, memory.extent.including(new.x, new.value))
         return Iterate(new.x, new.value, new.gradient, code, evaluations, memory, details, settled)
 
-    def learn(self, memory: Any, gradient: Any, s: Any, z: Any, restarted: Any) -> Any:
-        """The metric's memory after a step from a point with this gradient."""
-        metric = self.direction.metric
-        return metric.update(metric.restart(memory, gradient, restarted), s, z)
-
-    def _details(self, attempt: _Attempt, past: Past) -> dict[str, jax.Array]:
-        a, stretch = self.path.locate(attempt.found.length)
+    def _details(self, objective: Objective, attempt: _Attempt, past: Past) -> dict[str, jax.Array]:
+        *_, a, stretch = self.path.at(objective, attempt.found.length, attempt.d, attempt.d_dot)
         return {
             "a": a,
             "d": stretch * attempt.d,
@@ -131,10 +124,6 @@ class ArcSearch(Assembled):
 
         return compare_arcs(self, f, x0, steps, args)
 
-    def __repr__(self) -> str:
-        rules = f"estimate={self.path.estimate!r}, when={self.path.when!r}, " if isinstance(self.path, Arc) else ""
-        return f"{self.name}(metric={short_name(self.direction.metric)}, {rules}{summary(self.params)})"
-
     def _repr_latex_(self) -> str:
         path = latex(self.path.formulas()[0]).replace("d_{dot}", r"\dot d")
         return display(r"d = -E_k^{-1} \nabla f(x_k)", f"x_{{k+1}} - x_k = {path}", prose(repr(self)))
@@ -145,14 +134,9 @@ def arc_bfgs(metric: Any = "bfgs", *, estimate: str = "difference", when: str = 
 
     `estimate`, `when` and `clip` go to `Arc`; `m`, `M` and `scale` to `RobustDirection`; `c1` and `c2` to `ArcWolfe`.
     """
-    return _assemble(metric, Arc(estimate, when), numbers)
+    return ArcSearch(RobustDirection(metric), Arc(estimate, when), ArcWolfe()).with_params(**numbers)
 
 
 def robust_bfgs(metric: Any = "bfgs", **numbers: Any) -> ArcSearch:
     """`arc_bfgs` with a straight path."""
-    return _assemble(metric, Line(), numbers)
-
-
-def _assemble(metric: Any, path: Path, numbers: dict[str, Any]) -> ArcSearch:
-    solver = ArcSearch(RobustDirection(metric, scale=numbers.pop("scale", None)), path, ArcWolfe())
-    return solver.with_params(**numbers) if numbers else solver
+    return ArcSearch(RobustDirection(metric), Line(), ArcWolfe()).with_params(**numbers)

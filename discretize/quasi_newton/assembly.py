@@ -10,6 +10,8 @@ import numpy as np
 import sympy
 
 from flows.layout import Layout
+from flows.metrics import Metric
+from flows.metrics.naming import short_name
 from flows.objective import Objective
 from flows.parameters import describe, is_traced, number
 
@@ -33,34 +35,60 @@ def one_of(value: Any, name: str, *choices: str) -> str:
     return str(value)
 
 
-class Part(eqx.Module):
-    """Its `__init__` takes each field by name, and checks it."""
+class Part:
+    """A pytree of its attributes, of which strings are static. `__init__` takes each by name, and checks it."""
+
+    def __init_subclass__(cls) -> None:
+        jax.tree_util.register_pytree_node(cls, cls._flatten, cls._unflatten)
+
+    def _flatten(self) -> tuple[list[Any], tuple[tuple[str, str | None], ...]]:
+        fields = vars(self).items()
+        words = tuple((name, value if type(value) is str else None) for name, value in fields)
+        return [value for _, value in fields if type(value) is not str], words
+
+    @classmethod
+    def _unflatten(cls, words: tuple[tuple[str, str | None], ...], children: Any) -> Self:
+        part, values = cls.__new__(cls), iter(children)
+        vars(part).update((name, word or next(values)) for name, word in words)
+        return part
 
     @property
     def params(self) -> dict[str, Any]:
         """The numbers of this part and of those inside it."""
         found: dict[str, Any] = {}
-        for name, value in self._fields().items():
+        for name, value in vars(self).items():
             if isinstance(value, Part):
                 found |= value.params
-            elif isinstance(value, float) or is_traced(value):
+            elif name != "metric" and not isinstance(value, str | None):
                 found[name] = value
         return found
 
     def with_params(self, **changes: Any) -> Self:
-        """The same with other numbers. Nothing is compiled again."""
-        if unknown := changes.keys() - self.params.keys():
-            raise ValueError(f"there is no parameter {unknown.pop()!r}; the parameters are {list(self.params)}")
-        fields = self._fields()
-        for name, value in fields.items():
-            if isinstance(value, Part):
-                fields[name] = value.with_params(**{key: changes[key] for key in changes.keys() & value.params})
-            else:
-                fields[name] = changes.get(name, value)
+        """The same with other numbers. Nothing is compiled again, unless a number replaces a default of None."""
+        if unknown := changes.keys() - self._names():
+            raise ValueError(f"there is no parameter {unknown.pop()!r}; the parameters are {sorted(self._names())}")
+        fields = {name: changes.get(name, value) for name, value in vars(self).items()}
+        for name, part in vars(self).items():
+            if isinstance(part, Part):
+                fields[name] = part.with_params(**{key: changes[key] for key in changes.keys() & part._names()})
         return type(self)(**fields)
 
-    def _fields(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+    def _names(self) -> set[str]:
+        inner = (part._names() for part in vars(self).values() if isinstance(part, Part))
+        return {name for name, value in vars(self).items() if value is None}.union(self.params, *inner)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._arguments()})"
+
+    def _arguments(self) -> str:
+        def show(name: str, value: Any) -> str:
+            if isinstance(value, Part):
+                return value._arguments()
+            if isinstance(value, Metric):
+                return f"{name}={short_name(value)}"
+            return f"{name}={value!r}" if isinstance(value, str) else describe({sympy.Symbol(name): value})
+
+        return ", ".join(filter(None, (show(name, value) for name, value in vars(self).items() if value is not None)))
 
 
 class Assembled(Part, Solver):
@@ -71,6 +99,9 @@ class Assembled(Part, Solver):
         is_number = tuple(isinstance(leaf, float) for leaf in leaves)
         numbers = np.array([leaf for leaf in leaves if isinstance(leaf, float)], layout.dtype)
         return _Packed(numbers, [leaf for leaf in leaves if not isinstance(leaf, float)], tree, is_number)
+
+    def __repr__(self) -> str:
+        return f"{self.name}({self._arguments()})"
 
 
 @jax.tree_util.register_dataclass
@@ -93,10 +124,6 @@ class _Packed:
 
     def step(self, objective: Objective, iterate: Iterate) -> Iterate:
         return self._solver().step(objective, iterate)
-
-
-def summary(params: dict[str, Any]) -> str:
-    return describe({sympy.Symbol(name): value for name, value in params.items()})
 
 
 def choose(condition: Any, chosen: Any, otherwise: Any) -> Any:

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from flows.metrics import BFGS, LBFGS, as_metric
+from flows.reductions import dot
 
 from .assembly import Part, between
 
@@ -25,11 +26,6 @@ class RobustDirection(Part):
     The scale σ is the curvature |z|/|s| of the step before, unless it is given. `scale=1` makes the bounds absolute.
     """
 
-    metric: BFGS | LBFGS
-    m: Any
-    M: Any
-    scale: Any
-
     def __init__(self, metric: Any = "bfgs", m: Any = 1e-10, M: Any = 1e10, scale: Any = None) -> None:
         secant = as_metric(metric)
         if not isinstance(secant, BFGS | LBFGS):
@@ -43,18 +39,22 @@ class RobustDirection(Part):
         if scale is None:
             scale = _curvature(last.s, last.z, _curvature(s, y, 1.0))
         gamma = least_gamma(s, y / scale, self.m, self.M)
-        return Pair(s, gamma * scale * s + (1 - gamma) * y, gamma, jnp.asarray(scale, s.dtype))
+        return Pair(s, blend(s, y, gamma, scale), gamma, jnp.asarray(scale, s.dtype))
+
+
+def blend(s: Any, y: Any, gamma: Any, scale: Any) -> Any:
+    return gamma * scale * s + (1 - gamma) * y
 
 
 def _curvature(s: jax.Array, y: jax.Array, unknown: Any) -> jax.Array:
-    size = jnp.sqrt(y @ y / (s @ s))
+    size = jnp.sqrt(dot(y, y) / dot(s, s))
     return jnp.where((size > 0) & (size < jnp.inf), size, unknown)
 
 
 def least_gamma(s: jax.Array, y: jax.Array, m: Any, M: Any) -> jax.Array:
     """The least γ for which z = γs + (1 − γ)y has zᵀs ≥ m·sᵀs and zᵀz ≤ M·zᵀs."""
-    ss = s @ s
-    sy, yy = s @ y / ss, y @ y / ss
+    ss = dot(s, s)
+    sy, yy = dot(s, y) / ss, dot(y, y) / ss
     # zᵀz − M·zᵀs = Mss·(aγ² − bγ + c); dividing by M keeps the squares below in range.
     a, b, c = (1 - 2 * sy + yy) / M, 1 - sy - 2 * (sy - yy) / M, yy / M - sy
     upper = jnp.where(c > 0, 2 * c / (b + jnp.sqrt(jnp.maximum(b**2 - 4 * a * c, 0))), 0)

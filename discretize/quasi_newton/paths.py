@@ -1,10 +1,10 @@
 """The paths along which a step is searched. Each is the exact solution of a flow."""
 
-from abc import abstractmethod
+import math
+from abc import ABC, abstractmethod
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import sympy
@@ -14,6 +14,7 @@ from flows.evaluation import Evaluator
 from flows.flow import Flow
 from flows.objective import Objective
 from flows.operators import LinearMap
+from flows.reductions import dot
 from flows.vocabulary import Vector, t, x, x0
 
 from .. import schemes
@@ -22,12 +23,12 @@ from .assembly import Part, between, one_of
 from .direction import Pair
 
 _D, _D_DOT = Vector("d"), Vector("d_dot")
-ANGLE = sympy.Symbol("a", positive=True)
+_ANGLE, _LENGTH = sympy.symbols("a length", positive=True)
 
 
 def _solved(flow: Flow) -> tuple[sympy.Expr, ...]:
     method = derive(flow, schemes.exact, h=1)
-    known = dict(method.recurrence.start) | {method.blueprint.h: ANGLE}
+    known = dict(method.recurrence.start) | {method.blueprint.h: _ANGLE}
     return tuple(f.xreplace(known).xreplace({x0: sympy.S.Zero}) for f in method.recurrence.solved.values())
 
 
@@ -41,6 +42,12 @@ def _arc() -> tuple[sympy.Expr, ...]:
     return _solved(catalogue.arc(None, None))
 
 
+@cache
+def _by_length(formulas: tuple[sympy.Expr, ...], a: sympy.Expr) -> tuple[sympy.Expr, ...]:
+    """With a = asin(length), SymPy turns the arc's sines and cosines into a square root, which is much cheaper."""
+    return tuple(formula.xreplace({_ANGLE: a}) for formula in formulas)
+
+
 class Past(NamedTuple):
     """The step before."""
 
@@ -49,16 +56,24 @@ class Past(NamedTuple):
     slope: jax.Array  # ∇fᵀd at its start; 0 if there was no step
 
 
-class Path(Part):
+class Place(NamedTuple):
+    """A point of a path."""
+
+    step: jax.Array  # x(a) − x
+    tangent: jax.Array  # x'(a), before stretching
+    a: jax.Array
+    stretch: jax.Array
+
+
+class Path(Part, ABC):
     """x(a), with x(0) = x and x'(0) = d. A search sees it by `length`, which is 1 for the full step."""
+
+    parameter: ClassVar[sympy.Expr] = _LENGTH  # a, up to the full step
+    full_step: ClassVar[float] = 1.0  # a there. Everywhere, a ≤ full_step·length.
 
     @abstractmethod
     def formulas(self) -> tuple[sympy.Expr, ...]:
         """x(a) − x and x'(a)."""
-
-    @abstractmethod
-    def locate(self, length: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """The a at a length, and the factor by which d and ḋ are rescaled to get there."""
 
     @abstractmethod
     def bend(
@@ -66,9 +81,16 @@ class Path(Part):
     ) -> tuple[jax.Array, Any]:
         """ḋ, and how many Hessian products it took."""
 
-    def at(self, objective: Objective, a: Any, d: jax.Array, d_dot: jax.Array) -> tuple[jax.Array, ...]:
+    def at_parameter(self, objective: Objective, a: Any, d: jax.Array, d_dot: jax.Array) -> tuple[jax.Array, ...]:
         """x(a) − x and x'(a)."""
-        return tuple(map(Evaluator(objective, {ANGLE: a, _D: d, _D_DOT: d_dot}), self.formulas()))
+        return tuple(map(Evaluator(objective, {_ANGLE: a, _D: d, _D_DOT: d_dot}), self.formulas()))
+
+    def at(self, objective: Objective, length: jax.Array, d: jax.Array, d_dot: jax.Array) -> Place:
+        """Past the full step, d and ḋ are stretched."""
+        stretch = jnp.maximum(length, 1)
+        evaluate = Evaluator(objective, {_LENGTH: jnp.minimum(length, 1), _D: d, _D_DOT: d_dot})
+        step, tangent = map(evaluate, _by_length(self.formulas(), self.parameter))
+        return Place(stretch * step, tangent, evaluate(self.parameter), stretch)
 
 
 class Line(Path):
@@ -76,9 +98,6 @@ class Line(Path):
 
     def formulas(self) -> tuple[sympy.Expr, ...]:
         return _line()
-
-    def locate(self, length: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return length, jnp.ones_like(length)
 
     def bend(
         self, hessian: LinearMap, solve: LinearMap, gradient: jax.Array, d: jax.Array, past: Past
@@ -95,9 +114,8 @@ class Arc(Path):
     length of d in E. `when="safeguarded"` bends only after a step with γ > 0.
     """
 
-    estimate: str = eqx.field(static=True)
-    when: str = eqx.field(static=True)
-    clip: Any
+    parameter: ClassVar[sympy.Expr] = sympy.asin(_LENGTH)
+    full_step: ClassVar[float] = math.pi / 2
 
     def __init__(self, estimate: str = "difference", when: str = "early", clip: Any = 0.1) -> None:
         self.estimate = one_of(estimate, "estimate", "difference", "newton")
@@ -107,22 +125,19 @@ class Arc(Path):
     def formulas(self) -> tuple[sympy.Expr, ...]:
         return _arc()
 
-    def locate(self, length: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return jnp.arcsin(jnp.minimum(length, 1)), jnp.maximum(length, 1)
-
     def bend(
         self, hessian: LinearMap, solve: LinearMap, gradient: jax.Array, d: jax.Array, past: Past
     ) -> tuple[jax.Array, Any]:
-        slope = gradient @ d
+        slope = dot(gradient, d)
         wanted = past.pair.gamma > 0 if self.when == "safeguarded" else (past.slope < 0) & (slope < past.slope / 4)
         if self.estimate == "newton":
             image = jax.lax.cond(wanted, hessian, jnp.zeros_like, d)
             whole, products = solve(image), wanted.astype(jnp.int32)
         else:  # under the present E, the direction changed by E⁻¹z = s over the last step
             whole, image, products = past.pair.s / past.length, past.pair.z / past.length, 0
-        along = gradient @ whole / slope
+        along = dot(gradient, whole) / slope
         d_dot = whole - along * d
-        excess = jnp.maximum(d_dot @ d_dot / (d @ d), (whole @ image) / -slope - along**2)
+        excess = jnp.maximum(dot(d_dot, d_dot) / dot(d, d), dot(whole, image) / -slope - along**2)
         # What is left of an estimate parallel to d is rounding.
-        wanted &= (d_dot @ d_dot > jnp.finfo(d.dtype).eps * (whole @ whole)) & (excess < jnp.inf)
+        wanted &= (dot(d_dot, d_dot) > jnp.finfo(d.dtype).eps * dot(whole, whole)) & (excess < jnp.inf)
         return jnp.where(wanted, jnp.minimum(1, self.clip / jnp.sqrt(excess)) * d_dot, 0), products

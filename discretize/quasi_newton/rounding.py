@@ -5,6 +5,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from flows.reductions import dot, largest
+
 
 class Extent(NamedTuple):
     """The largest |f| and the largest entry of x that a run has met."""
@@ -14,7 +16,7 @@ class Extent(NamedTuple):
 
     @classmethod
     def at(cls, x: jax.Array, value: jax.Array) -> "Extent":
-        return cls(jnp.abs(value), jnp.max(jnp.abs(x)))
+        return cls(jnp.abs(value), largest(jnp.abs(x)))
 
     def including(self, x: jax.Array, value: jax.Array) -> "Extent":
         return Extent(*map(jnp.maximum, self, Extent.at(x, value)))
@@ -25,7 +27,7 @@ class Extent(NamedTuple):
         A small f can be the difference of large terms, as 1 − cos x is. That hides the effect of tiny steps only.
         """
         eps = float(jnp.finfo(step.dtype).eps)
-        tiny = jnp.sqrt(step @ step) <= eps**0.4 * self.x
+        tiny = jnp.sqrt(dot(step, step)) <= eps**0.4 * self.x
         return eps ** (2 / 3) * jnp.abs(value) + jnp.where(tiny, 16 * eps * self.value, 0)
 
     def change(
@@ -38,4 +40,4 @@ class Extent(NamedTuple):
     def is_settled(self, value: jax.Array, gradient: jax.Array, step: jax.Array) -> jax.Array:
         """Whether the gain that a step promises is lost in rounding, or in underflow."""
         limits = jnp.finfo(step.dtype)
-        return jnp.abs(gradient @ step) <= self.noise(value, step) + limits.tiny / limits.eps**2
+        return jnp.abs(dot(gradient, step)) <= self.noise(value, step) + limits.tiny / limits.eps**2

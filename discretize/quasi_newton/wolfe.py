@@ -7,6 +7,7 @@ import jax.numpy as jnp
 
 from flows.objective import Objective
 from flows.parameters import is_traced
+from flows.reductions import dot
 from flows.status import GROWTH_LIMIT
 
 from ..stepper import Iterate
@@ -57,10 +58,7 @@ class ArcWolfe(Part):
     its change is judged by the slopes at the two ends.
     """
 
-    c1: Any
-    c2: Any
-
-    def __init__(self, c1: Any = 1e-4, c2: Any = 0.9) -> None:
+    def __init__(self, c1: Any = 1e-4, c2: Any = 0.7) -> None:
         # At a = π/2 the Newton step on a quadratic passes the first test only if c1 < 1/π.
         self.c1 = between(c1, "c1", 0, 0.3)
         self.c2 = between(c2, "c2", 0 if is_traced(self.c1) else self.c1, 1)
@@ -76,25 +74,24 @@ class ArcWolfe(Part):
         most_trials: Any,
     ) -> Found:
         d, d_dot = directions
-        descent = start.gradient @ d
+        descent = dot(start.gradient, d)
 
         def attempt(state: _Search) -> _Search:
             length = state.next_length
-            a, stretch = path.locate(length)
-            step, tangent = path.at(objective, a, stretch * d, stretch * d_dot)
+            step, tangent, *_ = path.at(objective, length, d, d_dot)
             x = start.x + step
             value, gradient = objective.value_and_grad(x)
-            slopes = length * descent, gradient @ step  # ∇fᵀḋ = 0 at the start
+            slopes = length * descent, dot(gradient, step)  # ∇fᵀḋ = 0 at the start
             here = _End(length, extent.change(start.value, value, step, slopes), slopes[1] / length)
-            decreased = (here.change <= self.c1 * a * stretch * descent) & jnp.isfinite(here.slope)
-            flattened = jnp.minimum(here.slope, gradient @ tangent / stretch) >= self.c2 * descent
+            decreased = (here.change <= self.c1 * path.full_step * slopes[0]) & jnp.isfinite(here.slope)
+            flattened = jnp.minimum(here.slope, dot(gradient, tangent)) >= self.c2 * descent
             low, high = choose(decreased, here, state.low), choose(decreased, state.high, here)
             trials, still_open = state.found.trials + 1, high.length == jnp.inf
             accepted = decreased & flattened
             plunged = value < -GROWTH_LIMIT * jnp.maximum(1, extent.value)
             unbounded = ~accepted & (plunged | (still_open & (trials >= MAX_TRIALS)))
-            following = _next_length(choose(still_open, state.low, low), choose(still_open, here, high), still_open)
             over = accepted | unbounded | (trials >= most_trials)
+            following = jax.lax.cond(over, lambda *_: length, _next_length, state.low, low, high)
             return _Search(Found(x, value, gradient, length, trials, accepted, unbounded), low, high, following, over)
 
         zero = jnp.zeros_like(descent)
@@ -103,14 +100,16 @@ class ArcWolfe(Part):
         return jax.lax.while_loop(lambda state: ~state.over, attempt, first).found
 
 
-def _next_length(near: _End, far: _End, beyond: jax.Array) -> jax.Array:
-    """The minimiser of the cubic through two ends, kept well inside them, or well beyond the far one."""
+def _next_length(earlier: _End, low: _End, high: _End) -> jax.Array:
+    """The minimiser of the cubic through two ends, kept well inside the bracket, or well beyond an open one."""
+    beyond = high.length == jnp.inf
+    near, far = choose(beyond, (earlier, low), (low, high))
     width = far.length - near.length
     mixed = near.slope + far.slope - 3 * (far.change - near.change) / width
     root = jnp.sqrt(mixed**2 - near.slope * far.slope)
     share = 1 - (far.slope + root - mixed) / (far.slope - near.slope + 2 * root)
     outside = jnp.where(
-        share > 1, jnp.clip(near.length + share * width, 2 * far.length, 10 * far.length), 10 * far.length
+        share > 1, jnp.clip(near.length + share * width, 2 * far.length, 100 * far.length), 10 * far.length
     )
     inside = jnp.where(jnp.isfinite(share), jnp.clip(share, jnp.where(near.length == 0, 0.03, 0.1), 0.9), 0.1)
     return jnp.where(beyond, outside, near.length + inside * width)

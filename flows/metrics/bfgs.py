@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from ..operators import Operator
+from ..reductions import dot
 from .dense import refuse_large
 from .secant import Secant, curvature_of
 
@@ -26,7 +27,7 @@ class BFGS(Secant):
     def update(self, memory: _Inverse, step: jax.Array, gradient_change: jax.Array) -> _Inverse:
         usable, sy, _ = curvature_of(step, gradient_change)
         image = memory.matrix @ gradient_change
-        length = gradient_change @ image
+        length = dot(gradient_change, image)
         usable &= length > 0
         ratio = sy / jnp.where(usable, length, 1)
         scale = jnp.where(usable & (memory.fresh | (ratio > 1)), ratio, 1)

@@ -101,7 +101,7 @@ class LBFGS(LimitedMemory):
 class LSR1(LimitedMemory):
     """Symmetric rank-one updates with the last `memory` pairs.
 
-    It starts from B⁻¹ = cI with c below the inverse of the curvature, and applies only updates that enlarge B⁻¹, so B is
+    It starts from B⁻¹ = cI with c below the inverse curvature, and applies only updates that enlarge B⁻¹, so B is
     positive definite. With sampled pairs, c is half the inverse of a power-method estimate of the largest curvature.
     """
 

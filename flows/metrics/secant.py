@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from ..metric_base import Metric
 from ..objective import Objective
 from ..operators import LinearMap, Operator
+from ..reductions import dot
 
 
 class Secant(Metric):
@@ -46,14 +47,14 @@ class Secant(Metric):
 
 def unit_step(gradient: jax.Array) -> jax.Array:
     """The multiple of the gradient that has length 1, or 1 where the gradient vanishes."""
-    square = gradient @ gradient
+    square = dot(gradient, gradient)
     return jax.lax.rsqrt(jnp.where(square > 0, square, 1))
 
 
 def curvature_of(s: jax.Array, y: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
     """Whether a pair is usable, then sᵀy and yᵀy, which are 1 if it is not."""
     limits = jnp.finfo(s.dtype)
-    sy, yy = s @ y, y @ y
+    sy, yy = dot(s, y), dot(y, y)
     least = limits.tiny / limits.eps
-    usable = (sy > limits.eps * jnp.sqrt(s @ s) * jnp.sqrt(yy)) & (jnp.minimum(sy, yy) > least)
+    usable = (sy > limits.eps * jnp.sqrt(dot(s, s)) * jnp.sqrt(yy)) & (jnp.minimum(sy, yy) > least)
     return usable, jnp.where(usable, sy, 1), jnp.where(usable, yy, 1)

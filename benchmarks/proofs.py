@@ -92,16 +92,16 @@ def _verify() -> Row:
     return Row("verify", "load a heavy-ball proof", PEER, (ours, theirs), cold, note="the peer solves once, in floats")
 
 
-def _tune() -> Iterator[Row]:
-    cases = [
-        ("L/mu = 100", lyapunov.StronglyConvex(0.01, 1), peer.strongly_convex(0.01, 1), 0.8101),
-        ("Example 20's class", lyapunov.StronglyQuasiconvex(0.5, 6), peer.strongly_quasiconvex(0.5, 6), 0.9327),
-    ]
-    for label, members, problem, target in cases:
-        ours, best = once(lambda members=members: lyapunov.tune(discretize.heavy_ball, members))
-        theirs, reached = once(lambda p=problem, L=float(members.L), goal=target: peer.tune(p, L, goal, most=400))
-        note = f"factor {best.certificate.factor:.6f} against {reached:.6f}; the peer stops at {target} or 400 calls"
-        yield Row("tune", f"heavy ball, {label}", f"Nelder–Mead around {PEER}", (ours, theirs), note=note)
+def _tune_row(label: str, members: lyapunov.FunctionClass, problem: object, target: float) -> Row:
+    """The peer is told the target and stops there. We are not, and go on until nothing more is gained."""
+    found = {}
+    ours, theirs = side_by_side(
+        lambda: found.update(ours=lyapunov.tune(discretize.heavy_ball, members).certificate.factor),
+        lambda: found.update(theirs=peer.tune(problem, float(members.L), target, most=400)),
+        budget=20,
+    )
+    note = f"factor {found['ours']:.6f} against {found['theirs']:.6f}; the peer stops at {target} or after 400 calls"
+    return Row("tune", f"heavy ball, {label}", f"Nelder–Mead around {PEER}", (ours, theirs), note=note)
 
 
 def _region() -> Row:
@@ -124,7 +124,10 @@ def _region() -> Row:
 def rows() -> Iterator[Row]:
     yield from _certify()
     yield _verify()
-    yield from _tune()
+    yield _tune_row("L/mu = 100", lyapunov.StronglyConvex(0.01, 1), peer.strongly_convex(0.01, 1), 0.8101)
+    yield _tune_row(
+        "Example 20's class", lyapunov.StronglyQuasiconvex(0.5, 6), peer.strongly_quasiconvex(0.5, 6), 0.9327
+    )
     yield _region()
 
 

@@ -116,6 +116,7 @@ def _pencil(recurrence: Recurrence) -> sympy.ImmutableMatrix:
     for entry, formula in recurrence.solved.items():
         residual = (entry - formula).replace(words.grad, lambda point: _CURVATURE * point)
         residual = residual.replace(words.hess, lambda _: _CURVATURE)
+        residual = residual.replace(words.dgrad, lambda _, u, *more: sympy.S.Zero if more else _CURVATURE * u)
         modes = {y: amplitudes[y.base] * _Z ** (offset(y) - oldest[y.base]) for y in residual.atoms(sympy.Indexed)}
         residual = residual.xreplace(modes)
         # A constant vector moves the fixed point and leaves the roots alone.

@@ -1,5 +1,5 @@
 """Proofs of contraction on a function class.
 
-A certificate rests on `forms`, `statement` and `verifier`, and on `reading`, which turns SymPy into a statement.
+A certificate rests on `verifier` with `forms`, `points` and `statement`, and on `reading`, which comes from SymPy.
 The `search` package proposes proofs and is never trusted.
 """

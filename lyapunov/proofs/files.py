@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import math
 import os
+import re
 import uuid
 from pathlib import Path
 from typing import Any
@@ -10,11 +12,13 @@ from typing import Any
 from ..classes import FunctionClass
 from . import schema
 from .members import read_inequalities
+from .notation import MAX_DIGITS
 from .statement import Proof, System
 from .verifier import InvalidProof, verify
 
 FORMAT, VERSION = "lyapflow proof", 1
 MAX_BYTES = 2_000_000
+MAX_DENOMINATOR_DIGITS = 2000
 
 
 def checksum(content: dict[str, Any]) -> str:
@@ -63,6 +67,7 @@ def _parse(data: bytes) -> tuple[System, FunctionClass, Proof]:
         raise InvalidProof(f"the file has version {repr(version)[:20]}, but this release reads version {VERSION}")
     recorded = content.pop("sha256", None)
     try:
+        _refuse_unrelated_fractions(json.dumps(content))
         system, function_class, proof = schema.decode(content)
         if recorded != checksum(content):  # the mathematics has the better reason, if it has one
             verify(system, read_inequalities(function_class), proof)
@@ -70,6 +75,14 @@ def _parse(data: bytes) -> tuple[System, FunctionClass, Proof]:
     except ValueError as error:  # such as a class that is empty
         raise InvalidProof(str(error)) from None
     return system, function_class, proof
+
+
+def _refuse_unrelated_fractions(text: str) -> None:
+    """Exact arithmetic slows with the common denominator, which a small file can make enormous."""
+    common, limit = 1, 10**MAX_DENOMINATOR_DIGITS
+    for digits in set(re.findall(f"/([0-9]{{1,{MAX_DIGITS}}})", text)):
+        if (common := math.lcm(common, int(digits) or 1)) > limit:
+            raise InvalidProof(f"the fractions have a common denominator of more than {MAX_DENOMINATOR_DIGITS} digits")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

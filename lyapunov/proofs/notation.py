@@ -61,9 +61,9 @@ def update_sign(is_flow: bool) -> str:
 
 
 def equations(system: System) -> list[str]:
-    return write_definitions(system.update, update_sign(system.is_flow)) + write_definitions(
-        worth_naming(system.points)
-    )
+    lines = write_definitions(system.update, update_sign(system.is_flow))
+    lines += write_definitions(worth_naming(system.points))
+    return [*lines, f"at rest: {', '.join(write_definitions(system.rest))}"] if system.rest else lines
 
 
 def _match(pattern: re.Pattern[str] | str, text: object, what: str) -> re.Match[str]:

@@ -23,7 +23,7 @@ from .search.levels import Ladder
 from .search.searching import Search
 from .statement import System
 
-_SAMPLES = 150  # starts for each free parameter, judged on quadratics alone
+_SAMPLES = 80  # starts for each free parameter, judged on quadratics alone
 _STARTS = 8  # of those, how many are judged by a search for an energy
 _PRECISION = 1e-6
 
@@ -152,13 +152,13 @@ class _Landscape:
         for lap in range(1, 12):
             if self.evaluations >= budget:
                 break
-            simplex = np.vstack([np.zeros(size), np.eye(size) * (-1) ** (lap + 1) / lap])
-            tolerance = 1e-5 * abs(height)
+            simplex = np.vstack([np.zeros(size), np.eye(size) * (1 if lap == 1 else 0.05 * (-1) ** (lap + 1))])
+            tolerance = 1.5e-5 * abs(height)
             options = {
                 "initial_simplex": simplex,
-                "xatol": 1e-3,
+                "xatol": 1e-3 * size**2,  # with more parameters some direction is flat, and not worth pinning down
                 "fatol": tolerance,
-                "maxfev": budget - self.evaluations,
+                "maxfev": min(70 * size, budget - self.evaluations),
             }
             found = minimize(
                 lambda u, at=values: self(at + units * u), simplex[0], method="Nelder-Mead", options=options

@@ -26,6 +26,7 @@ from .forms import (
     substitute,
     weighted_sum,
 )
+from .points import Points
 from .statement import START, Measure, Proof, System, Use
 
 
@@ -46,8 +47,10 @@ def verify(system: System, inequalities: Mapping[str, Formula], proof: Proof) ->
     _require(not system.points.keys() & proof.points.keys(), "the proof redefines a point of the system")
     defined = {*system.update, *system.points, *proof.points, *proof.energy.points}
     _require(STAR not in defined, "x_star is redefined")
-    # The system's own points exist along any run. One that a proof adds must be explicit, or it might not exist.
-    require_explicit(proof.points, [*system.update, START, *map(grad_name, system.points)])
+    # The points of a method's step exist along any run. Any other must be explicit, or it might not exist.
+    stepped = {} if system.is_flow else Points(system.points).behind(system.update.values())
+    others = {point: at for point, at in {**system.points, **proof.points}.items() if point not in stepped}
+    require_explicit(others, [*system.update, START, *map(grad_name, stepped)])
     require_explicit(proof.energy.points, system.update)
     points = {STAR: atom(STAR), **system.points, **proof.points}
 

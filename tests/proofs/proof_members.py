@@ -14,7 +14,7 @@ class Member:
         self.knots = np.concatenate([[0], np.cumsum(random.uniform(0.2, 1, pieces)), [1e9]])
         low = random.uniform(0.05, 0.5)
         self.curvatures = random.choice([low, 1.0], pieces + 1)
-        self.curvatures[-1] = 1.0
+        self.curvatures[[0, -1]] = low, 1.0
         if not convex:  # the gradient dips, by at most half of what it has gained
             self.curvatures[2] = -min(
                 1, 0.5 * (self.curvatures * np.diff(self.knots))[:2].sum() / np.diff(self.knots)[2]

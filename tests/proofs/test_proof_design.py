@@ -97,6 +97,11 @@ def test_the_certified_region_holds_theorem_13_and_more():
     assert len(ax.collections[-1].get_segments()) == 8  # round a block of 2 × 2 cells
 
 
+def test_theorem_17_is_asked_about_every_cell():
+    found = region(discretize.nesterov, NONCONVEX, step=0.005, momentum=[0, 0.01, 0.5])
+    assert found.theorems()["Theorem 17"].tolist() == [True, True, False] and found.factors.count() == 3
+
+
 def test_a_plot_shows_a_name_as_it_is():
     name = r"$\bad{"
     members = StronglyConvex(1, 10)

@@ -100,6 +100,7 @@ def test_each_altered_number_is_rejected(tmp_path):
         ("is differentiable", "is arbitrary", "notation"),
         ('"x[k-1] = x0"', '"x[k-1] = 0"', "does not list"),
         ('"ceiling": "', '"ceiling": "-', "ceiling claim does not follow"),
+        ('"points": [],\n  "at rest"', '"points": ["z1 = x[k] + 2*grad(z1)"], "at rest"', "not given by"),
         ('"version": 1', '"version": 2', "version 2"),
         ('"version": 1', '"version": 1, "status": "tight"', "exactly the fields"),
         ('"floor": "1"', '"floor": "1e999999999"', "is not a decimal"),
@@ -147,6 +148,10 @@ def test_any_field_of_the_wrong_type_is_rejected_with_a_reason(tmp_path):
         (lambda text: "[" * 100_000, "nested too deeply"),
         (lambda text: text + " " * files.MAX_BYTES, "larger than"),
         (lambda text: text.replace('"factor":', '"factor": "0.5", "factor":'), "twice"),
+        (
+            lambda text: re.sub(r'"weight": "[^"]*', lambda m: f'"weight": "1/{10**500 + m.start()}', text),
+            "denominator",
+        ),
     ],
 )
 def test_a_broken_file_is_rejected(tmp_path, data, reason):

@@ -13,7 +13,7 @@ from .conditions import Condition
 from .faces import Face, forced_face, solutions
 from .pencil import Cones, pencil
 
-_CLEAR = 1e-7  # a margin further from 0 than this is not the solver's own error
+_CLEAR = 1e-7  # the size of the solver's usual error
 _ATTEMPTS = 4
 _SHIFT = 1e-4  # keeps whitening finite
 _LARGE = 60  # unknowns
@@ -25,10 +25,16 @@ class Probe:
     unknowns: np.ndarray
     margin: float
     root: float | None  # the level at which the margin would vanish, by Newton's method
+    dual_bound: float = -np.inf  # no margin is larger
 
     @property
     def feasible(self) -> bool:
         return self.margin > 1e-9
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether the solver's own error could be all that makes it infeasible."""
+        return not self.feasible and self.margin > -_CLEAR * (100 if self.dual_bound > self.margin / 2 else 1)
 
 
 class Program:
@@ -95,7 +101,7 @@ class Program:
         before = self._scales, list(self._white), self._is_plain
         for _ in range(_ATTEMPTS):
             probe = self._solve(level)
-            if probe.feasible or not probe.margin > -_CLEAR:
+            if not probe.in_doubt:
                 break
             self._whiten(self._at(level).times(probe.unknowns))
         if not probe.feasible:
@@ -136,7 +142,8 @@ class Program:
                 return Probe(level, unknowns, margin, None)
             change = change + _flat(cones.times(unknowns[free] @ ((moved - basis) / step).astype(float)))
         slope = found[1][1:] @ change + found[1][0] * (unit @ change)
-        return Probe(level, unknowns, margin, float(level) - margin / slope if slope > 0 else None)
+        root = float(level) - margin / slope if slope > 0 else None
+        return Probe(level, unknowns, margin, root, float(offset @ found[1]))
 
     def roundings(self, probe: Probe, unit: float, keep: float = 0.0) -> Iterator[list[fmpq]]:
         """The unknowns divided by `unit`, exactly on the face: with as few digits as seem to do, then with all.

@@ -9,6 +9,7 @@ per solve inside one compiled loop, where that cost is shared.
 
 import argparse
 import functools
+import gc
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -56,6 +57,7 @@ def problems(large: bool = False) -> list[tuple[str, Callable[..., Any], np.ndar
     """Name, objective and start of the problems with n ≤ 200, or with 200 < n ≤ 5000."""
     import sif2jax
 
+    gc.freeze()  # or a collection among its many objects would land in some timing
     low, high = (SMALL, LARGE) if large else (0, SMALL)
     named = {problem.name: problem for problem in sif2jax.unconstrained_minimisation_problems}
     starts = {name: np.array(problem.y0, float) for name, problem in sorted(named.items()) if name not in _LEFT_OUT}

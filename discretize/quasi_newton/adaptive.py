@@ -82,7 +82,10 @@ class AdaptiveCEQN(Assembled):
             wanted = jnp.fmin(1.1 * 2 * (change - slopes[0]) / (eta * steps.G) ** 2, 10 * (1 + alpha))
             details = {"alpha": alpha, "cubic": cubic, "eta": eta, "trials": last.details["trials"] + 1}
             stuck = ~any_of(x + step != x)
-            accepted &= jnp.isfinite(slopes[1]) & ~stuck
+            # Backing off until neither f nor the slope changes proves nothing: a wrong gradient does that.
+            blind = jnp.abs(after - value) <= memory.extent.noise(value, step)
+            blind &= (last.details["trials"] > 0) & (jnp.abs(slopes[1] - slopes[0]) < -1e-6 * slopes[0])
+            accepted &= jnp.isfinite(slopes[1]) & ~(stuck | blind)
             next_alpha = jnp.maximum(self.grow * alpha, wanted - 1)
             return _Trial(x + step, after, new_gradient, details, accepted, next_alpha, stuck)
 

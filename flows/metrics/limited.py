@@ -10,6 +10,7 @@ from ..operators import LinearMap, Operator
 from ..parameters import count
 from .secant import Secant, curvature_of, unit_step
 
+PAIRS = 30
 MAX_STORED = 2**30  # numbers in the steps of one metric
 _POWER_STEPS = 8
 
@@ -20,7 +21,7 @@ class _Pairs(NamedTuple):
     s: jax.Array
     y: jax.Array
     rho: jax.Array  # 1/sᵀy
-    scale: jax.Array  # sᵀy/yᵀy of the newest pair
+    scale: jax.Array  # an inverse curvature, from which the updates start
     oldest: jax.Array
 
     def in_order(self) -> jax.Array:
@@ -36,7 +37,7 @@ def refuse_many(pairs: int, size: int) -> None:
 class LimitedMemory(Secant):
     memory: int = eqx.field(static=True)
 
-    def __init__(self, memory: int = 20) -> None:
+    def __init__(self, memory: int = PAIRS) -> None:
         self.memory = count(memory, "memory", minimum=1)
 
     def empty(self, x: jax.Array, scale: jax.Array) -> _Pairs:
@@ -102,8 +103,14 @@ class LSR1(LimitedMemory):
     """Symmetric rank-one updates with the last `memory` pairs.
 
     It starts from B⁻¹ = cI with c below the inverse curvature, and applies only updates that enlarge B⁻¹, so B is
-    positive definite. With sampled pairs, c is half the inverse of a power-method estimate of the largest curvature.
+    positive definite. 1/c is twice the largest yᵀy/sᵀy in memory or, with sampled pairs, twice a power-method
+    estimate of the largest curvature.
     """
+
+    def update(self, memory: _Pairs, step: jax.Array, gradient_change: jax.Array) -> _Pairs:
+        memory = super().update(memory, step, gradient_change)
+        steepest = jnp.max(memory.rho * jnp.sum(memory.y**2, axis=1))
+        return memory._replace(scale=1 / jnp.where(steepest > 0, steepest, 1 / memory.scale))
 
     def learn(self, hessian: LinearMap, directions: jax.Array) -> _Pairs:
         def power(v: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:

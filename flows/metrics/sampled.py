@@ -11,7 +11,7 @@ from ..metric_base import Metric, read_metric
 from ..objective import Objective
 from ..operators import Operator
 from ..parameters import count
-from .limited import LimitedMemory, refuse_many
+from .limited import PAIRS, LimitedMemory, refuse_many
 from .secant import Secant
 
 
@@ -24,7 +24,7 @@ class Sampled(Metric):
     """`"bfgs"`, `"lbfgs"` or `"lsr1"`, built afresh at each x from pairs (s, ∇²f(x)s) with random s.
 
     The directions are fixed, so B is a function of x and a flow can use it. With `resample`, each step draws new ones.
-    `pairs` is the memory of a limited-memory metric, and otherwise 20, unless it is given.
+    `pairs` is the memory of a limited-memory metric, and otherwise 30, unless it is given.
     """
 
     metric: Secant
@@ -36,7 +36,7 @@ class Sampled(Metric):
         secant = read_metric(metric) if isinstance(metric, str) else metric
         if not isinstance(secant, Secant):
             raise ValueError(f"only 'bfgs', 'lbfgs' and 'lsr1' are built from pairs, got the metric {metric!r}")
-        self.pairs = getattr(secant, "memory", 20) if pairs is None else count(pairs, "pairs", minimum=1)
+        self.pairs = getattr(secant, "memory", PAIRS) if pairs is None else count(pairs, "pairs", minimum=1)
         self.metric = dataclasses.replace(secant, memory=self.pairs) if isinstance(secant, LimitedMemory) else secant
         self.seed, self.resample = count(seed, "seed"), bool(resample)
 

@@ -83,7 +83,7 @@ def _logistic(x: jax.Array, rows: Any, signs: jax.Array, l2: Any) -> jax.Array:
 @jax.custom_jvp
 def _total_loss(margins: jax.Array) -> jax.Array:
     """Σ log(1 + exp(−m)). Logarithms are slow, so terms are merged by (1 + a)(1 + b) = 1 + (a + b + ab)."""
-    small, total = jnp.exp(-jnp.abs(margins)), jnp.sum(jnp.maximum(-margins, 0))
+    small, total = _decay(margins), jnp.sum(jnp.maximum(-margins, 0))
     whole = small.size - small.size % _MERGED
     merged = functools.reduce(lambda a, b: a + b + a * b, jnp.split(small[:whole], _MERGED))
     return total + jnp.sum(jnp.log1p(merged)) + jnp.sum(jnp.log1p(small[whole:]))
@@ -92,4 +92,10 @@ def _total_loss(margins: jax.Array) -> jax.Array:
 @_total_loss.defjvp
 def _total_loss_jvp(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[jax.Array, jax.Array]:
     (margins,), (change,) = primals, tangents
-    return _total_loss(margins), -jax.nn.sigmoid(-margins) @ change
+    small = _decay(margins)  # XLA shares it with the value
+    return _total_loss(margins), -(jnp.where(margins >= 0, small, 1) / (1 + small)) @ change
+
+
+def _decay(margins: jax.Array) -> jax.Array:
+    """exp(−|m|), with the derivatives at 0 of the side m ≥ 0."""
+    return jnp.exp(jnp.where(margins >= 0, -margins, margins))

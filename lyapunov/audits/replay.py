@@ -61,7 +61,9 @@ def _measure(
     if x.size <= MAX_SPECTRUM:
         weights, axes = jnp.linalg.eigh(matrix_of(operator.solve, x))
         root = axes * jnp.sqrt(jnp.maximum(weights, 0))
-        spectrum = jnp.linalg.eigvalsh(root.T @ objective.hessian(x) @ root)[jnp.array([0, -1])]
+        # One column at a time: on sparse data the whole Hessian at once is several times slower.
+        images = jax.lax.map(jax.linearize(objective.grad, x)[1], root.T)
+        spectrum = jnp.linalg.eigvalsh(images @ root)[jnp.array([0, -1])]
     squares = jnp.stack([new_gradient @ operator.solve(new_gradient), error @ operator.apply(error)])
     G_next, distance = jnp.sqrt(jnp.maximum(squares, 0))
     if metric.has_history:

@@ -30,7 +30,7 @@ class Family(NamedTuple):
 def family_of(method: Method) -> Family:
     blueprint = method.blueprint
     if blueprint.parent is not None:  # a preset: go back to the flow's parameters, which stay fixed as h shrinks
-        if method.flow is None:
+        if method.flow is None or method.h == 0:
             raise ValueError(f"{method.name} has step 0, so it follows no flow")
         parent = blueprint.parent
         return Family(parent.recurrence, parent.h, sympy.S.One, method.flow.params | {parent.h: method.h})

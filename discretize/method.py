@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import sympy
 
-import discretize
 from flows import vocabulary as words
 from flows.algebra import Kind, parse, require
 from flows.flow import Flow
@@ -17,12 +16,11 @@ from flows.printing import display, latex, prose, text
 
 from .derivation import Derivation, equal
 from .recurrence import Recurrence, solve_recurrence
+from .runnable import Runnable
 from .scheme import Scheme
 from .sequences import scalar_symbols, unify
 
 if TYPE_CHECKING:
-    from flows.trajectory import Trajectory
-
     from .quadratics import StabilityRegion
 
 
@@ -40,7 +38,7 @@ class Blueprint:
     parent: "Blueprint | None" = None  # before a change of parameters
 
 
-class Method:
+class Method(Runnable):
     """A recurrence typed in directly: one equation in `xs[k + 1]`, or a list with one equation for each sequence.
 
     Sequences start at rest unless `start` gives entries of the state at k = 0, in `x0` and `v0`. Iterate k belongs
@@ -116,10 +114,6 @@ class Method:
         changed.params = rebind(self.params, changes)
         return changed
 
-    def run(self, *arguments: Any, **options: Any) -> "Trajectory":
-        """`discretize.run` with this method."""
-        return discretize.run(self, *arguments, **options)
-
     @property
     def consistency_order(self) -> float:
         """The order in h to which the update agrees with its limiting flow, by Taylor expansion. 6 means 6 or more."""
@@ -151,7 +145,7 @@ def _read(written: tuple[sympy.Basic, ...], start: tuple[tuple[Any, Any], ...], 
     for equation in written:
         residual = read(equation, "update")
         require(residual, Kind.VECTOR, "the update")
-        if stray := residual.atoms(words.position, words.gap) | (residual.free_symbols & {words.t, words.x_star}):
+        if stray := residual.atoms(words.position, words.gap) or residual.free_symbols & {words.t, words.x_star}:
             raise ValueError(f"an update cannot use {text(stray.pop())}; write it in xs[k], k, grad and hess")
         named = isinstance(equation, sympy.Equality) and equation.lhs.is_Indexed
         equations.append((unify(equation.lhs) if named else None, residual))

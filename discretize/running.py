@@ -24,6 +24,7 @@ from .stepping import RecurrenceStepper, make_stepper, require_method
 
 MAX_STEPS = 2**31 - 2
 MAX_SAVED = 2**31  # numbers
+_POINT = xs[k]
 
 
 class _Row(NamedTuple):
@@ -65,7 +66,9 @@ def run(
     if is_eager():
         capacity = rounded_length(rows, min(2048, 2**15 // layout.size))
         stride = None if every == 1 else every
-        result = _until_failure(stepper, objective, start, summary, steps, stride, capacity=capacity)
+        result = _until_failure(
+            stepper, objective, start, summary, steps, stride, capacity=capacity, small=objective.facts.small
+        )
         saved, last, first, outcome = jax.tree.map(np.asarray, result)
         taken, code = outcome.tolist()
         if taken == 0 and code != Status.FINISHED.code:
@@ -77,7 +80,7 @@ def run(
         saved, last, first, (taken, code) = _fixed_length(stepper, objective, start, summary, steps=steps, every=every)
         valid = jnp.arange(rows) * every < taken + every
         indices = jnp.minimum(jnp.arange(rows) * every, taken).astype(layout.dtype)
-    states, begin, details = {xs[k]: saved.x}, {words.x0: start}, dict(saved.details)
+    states, begin, details = {_POINT: saved.x}, {words.x0: start}, dict(saved.details)
     if isinstance(stepper, RecurrenceStepper) and keep is None:
         states |= {entry: details[text(entry)] for entry in stepper.plan.recorded}
         details = {name: layout.unflatten(column) for name, column in details.items()}

@@ -18,8 +18,10 @@ from .precision import is_eager
 
 T = TypeVar("T")
 
-_NEEDED = jax.__version_info__ < (0, 11)  # the mark is no public interface, so it is used only where it was tested
+_NEEDED = jax.__version__ == "0.10.2"  # the mark is no public interface, so it is used only where it was tested
 _MARK = {"xla_cpu_small_call": "true", "inlineable": "false"}
+# Both serve large arrays only, and cost much compilation.
+_SMALL_OPTIONS = {"xla_cpu_use_fusion_emitters": False, "xla_disable_hlo_passes": "tree_reduction_rewriter"}
 # None, "direct" or "nested". It is part of the key of every jit, so no cached trace crosses from one to another.
 _kernels = jax.make_user_context(None)
 
@@ -28,27 +30,29 @@ def compiled(*static: str, nested: bool = False) -> Callable[[Callable[..., T]],
     """`jax.jit` with static argument names. Called from plain Python, its small loops become single kernels.
 
     With `nested` they do so in the caller's `jit` too. That suits code which is never differentiated in reverse.
+    A call may say `small=True` if its objective is, which halves the time to compile.
     """
 
     def decorate(function: Callable[..., T]) -> Callable[..., T]:
-        def variant(mode: str) -> Callable[..., T]:
+        def variant(mode: str, options: dict[str, Any] | None = None) -> Callable[..., T]:
             @functools.wraps(function)
             def with_single_kernels(*args: Any, **kwargs: Any) -> T:
                 with _kernels(mode if _NEEDED and jax.default_backend() == "cpu" else None):
                     return function(*args, **kwargs)
 
-            return jax.jit(with_single_kernels, static_argnames=static)
+            return jax.jit(with_single_kernels, static_argnames=static, compiler_options=options)
 
         plain, direct, inner = jax.jit(function, static_argnames=static), variant("direct"), variant("nested")
+        quick = variant("direct", _SMALL_OPTIONS) if _NEEDED else direct
         refused: set[Any] = set()
 
         @functools.wraps(function)
-        def call(*args: Any, **kwargs: Any) -> T:
+        def call(*args: Any, small: bool = False, **kwargs: Any) -> T:
             if not is_eager():
                 return (inner if nested else plain)(*args, **kwargs)
             if not (refused and jax.tree.structure(args) in refused):
                 try:
-                    return direct(*args, **kwargs)
+                    return (quick if small else direct)(*args, **kwargs)
                 except jax.errors.JaxRuntimeError as error:
                     if "UNIMPLEMENTED" not in str(error):
                         raise
@@ -91,7 +95,8 @@ def single_kernel(loop: Callable[[Any], T], start: Any) -> T:
         return outputs, jnp.stack([operand[(0,) * operand.ndim].astype(float) for operand in operands])
 
     def marked(*operands: jax.Array) -> list[jax.Array]:
-        outputs, anchor = jax.jit(call)(*operands)
+        # Without the barrier XLA would copy constant operands into the call, which leaves them unread after all.
+        outputs, anchor = jax.jit(call)(*jax.lax.optimization_barrier(operands))
         # The mark goes on the call that made the anchor, and the barrier keeps the anchor alive.
         return jax.lax.optimization_barrier((outputs, set_xla_metadata(anchor, **_MARK)))[0]
 

@@ -1,17 +1,23 @@
 """The function being minimised, on flat vectors."""
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from .functions import UserFunction
+from .kernel_fit import fits_one_kernel
 from .layout import Layout, read_start
 from .parameters import is_traced
 
 _SINGLE_EPS = float(np.finfo(np.float32).eps)
+
+
+class Facts(NamedTuple):
+    rounded: bool  # f holds numbers that were rounded to float32
+    small: bool  # all its arrays are
 
 
 @jax.tree_util.register_pytree_node_class
@@ -22,6 +28,10 @@ class Objective:
 
     def __init__(self, function: UserFunction, layout: Layout) -> None:
         self.function, self.layout = function, layout
+
+    @property
+    def facts(self) -> Facts:
+        return self.function.code.facts[self.layout]
 
     def value(self, x: jax.Array) -> jax.Array:
         return jnp.asarray(self.function(self.layout.unflatten(x)), x.dtype).reshape(())
@@ -52,7 +62,7 @@ class Objective:
 
     def warn_if_rounded(self, name: str, tolerance: Any) -> None:
         finer = self.layout.dtype == np.float64 and not is_traced(tolerance) and tolerance < _SINGLE_EPS
-        if finer and self.function.code.facts[self.layout]:
+        if finer and self.facts.rounded:
             warnings.warn(
                 f"f holds numbers that were rounded to float32, so it is not accurate to {name}={tolerance:g}; "
                 "build its arrays with NumPy, which keeps float64",
@@ -80,8 +90,8 @@ def read_problem(f: Any, x0: Any, args: Any = ()) -> tuple[Objective, Any]:
     return Objective(function, layout), start
 
 
-def _inspect(function: UserFunction, layout: Layout) -> bool:
-    """Refuse an f that is no scalar JAX function. Returns whether it holds numbers rounded to float32."""
+def _inspect(function: UserFunction, layout: Layout) -> Facts:
+    """Refuse an f that is no scalar JAX function."""
     try:
         traced, result = jax.make_jaxpr(lambda f, x: f(layout.unflatten(x)), return_shape=True)(
             function, jax.ShapeDtypeStruct((layout.size,), layout.dtype)
@@ -94,7 +104,8 @@ def _inspect(function: UserFunction, layout: Layout) -> bool:
     if getattr(result, "size", None) != 1 or jnp.issubdtype(result.dtype, jnp.complexfloating):
         found = jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", result)
         raise ValueError(f"f must return one real scalar, but it returned {found}; sum its terms")
-    return result.dtype == np.float32 or any(map(_is_rounded, (*traced.consts, *function.data)))
+    rounded = result.dtype == np.float32 or any(map(_is_rounded, (*traced.consts, *function.data)))
+    return Facts(rounded, layout.size <= 2000 and fits_one_kernel(traced.jaxpr))
 
 
 def _is_rounded(array: Any) -> bool:

@@ -47,11 +47,20 @@ class _PaperOrder:
         if not operands:
             return plain(expression)
         scale = sympy.Mul(*(factor for factor in expression.args if not _rank(factor)))
-        sign = "-" if scale.as_coeff_Mul()[0] < 0 else ""
+        negative = all(term.as_coeff_Mul()[0] < 0 for term in sympy.Add.make_args(scale))
+        sign = "-" if negative else ""
         scale = -scale if sign else scale
-        factors = operands if scale == 1 else [scale, *operands]
-        shown = [self.brackets.format(self._print(f)) if f.is_Add else self._print(f) for f in factors]
-        return sign + self.times.join(shown)
+        top, bottom = sympy.fraction(scale)
+        if top == 1 and bottom != 1:
+            return sign + self._quotient(self.times.join(map(self._factor, operands)), bottom)
+        return sign + self.times.join(map(self._factor, operands if scale == 1 else [scale, *operands]))
+
+    def _factor(self, factor: sympy.Expr) -> str:
+        return self.brackets.format(self._print(factor)) if factor.is_Add else self._print(factor)
+
+    def _quotient(self, top: str, bottom: sympy.Expr) -> str:
+        shown = self._print(bottom)
+        return f"{top}/({shown})" if bottom.is_Add or bottom.is_Mul else f"{top}/{shown}"
 
 
 class _Text(_PaperOrder, StrPrinter):
@@ -87,6 +96,9 @@ class _Latex(_PaperOrder, LatexPrinter):
         if expression.expr != words.x:
             return super()._print_Derivative(expression)
         return {1: r"\dot x", 2: r"\ddot x"}.get(expression.derivative_count, f"x^{{({expression.derivative_count})}}")
+
+    def _quotient(self, top: str, bottom: sympy.Expr) -> str:
+        return rf"\frac{{1}}{{{self._print(bottom)}}}\, {top}"
 
     def _print_Symbol(self, symbol: sympy.Symbol, style: str = "plain") -> str:
         if symbol == words.x_star:

@@ -14,7 +14,9 @@ from .functions import UserFunction
 _BLOCKS = 16  # per device and call: enough to hide the cost of a call, few enough for a lively progress bar
 
 
-def map_indices(function: UserFunction, indices: np.ndarray, lanes: int, advance: Callable[[int], Any]) -> Any:
+def map_indices(
+    function: UserFunction, indices: np.ndarray, lanes: int, small: bool, advance: Callable[[int], Any]
+) -> Any:
     """`function(i)` for each index, stacked as NumPy arrays. A device works on at most `lanes` indices at a time."""
     devices = tuple(jax.devices())
     share = math.ceil(len(indices) / len(devices))
@@ -26,7 +28,7 @@ def map_indices(function: UserFunction, indices: np.ndarray, lanes: int, advance
         stop = min(start + math.prod(shape), len(indices))
         # Dealt out like cards, so that each device gets its share of the slow corner of a grid.
         padded = np.resize(indices[start:stop], shape).reshape(-1, len(devices), lanes).swapaxes(0, 1)
-        chunk = jax.tree.map(np.asarray, _chunk(function, padded, devices=devices))
+        chunk = jax.tree.map(np.asarray, _chunk(function, padded, devices=devices, small=small and lanes == 1))
         if results is None:
             results = jax.tree.map(lambda part: np.empty((len(indices), *part.shape[3:]), part.dtype), chunk)
         for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(chunk), strict=True):

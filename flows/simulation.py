@@ -101,13 +101,16 @@ def _check_start(flow: Flow, t0: Any, velocity: Any) -> None:
 
 def _from_python(system: Field, ts: Any, settings: Settings, solver: Any) -> Path:
     """The stiff solver is compiled only if the explicit one gives up."""
+    small = system.objective.facts.small
     room = rounded_length(len(ts), min(144, 2**12 // system.x0.size))
     ts = np.concatenate([ts, np.full(room - len(ts), ts[-1])])
     numbers, present = _pack_settings(settings)
     arrays, rest = (None, solver) if isinstance(solver, str) else driver.static_parts(solver, None)
-    path, handover = _stage(system, None, ts, numbers, arrays, present=present, rest=rest)
+    path, handover = _stage(system, None, ts, numbers, arrays, present=present, small=small, rest=rest)
     if np.asarray(path.outcome)[1] == Status.STIFF.code:
-        path, _ = _stage(system, handover._replace(ys=path.ys), ts, numbers, None, present=present, rest="stiff")
+        path, _ = _stage(
+            system, handover._replace(ys=path.ys), ts, numbers, None, present=present, small=small, rest="stiff"
+        )
     return jax.tree.map(np.asarray, path)
 
 

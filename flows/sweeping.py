@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from fractions import Fraction
+from numbers import Real
 from typing import Any
 
 import diffrax
@@ -32,16 +32,38 @@ _STARTS = ("x0", "v0")
 _TOLERANCES = ("rtol", "atol", "gtol", "dt")
 
 
+@jax.tree_util.register_dataclass
+@dataclass
+class _Symbolic:
+    """A flow or recurrence as a pytree, so that sweeps which differ only in numbers compile once."""
+
+    numbers: dict[str, Any]
+    template: "_Template" = field(metadata={"static": True})
+
+    @classmethod
+    def of(cls, system: Any) -> "_Symbolic":
+        # Zeros stay integers, and so part of the code: a method may save a gradient by them.
+        numbers = {s.name: float(v) or 0 if isinstance(v, Real) else v for s, v in system.params.items()}
+        metric = system.metric if isinstance(system.metric, str) else Identity(system.metric)
+        return cls(numbers, _Template(system.form if isinstance(system, Flow) else system.blueprint, metric, system))
+
+    def with_params(self, **changes: Any) -> Any:
+        return self.template.system.with_params(**(self.numbers | changes))
+
+
+@dataclass(frozen=True)
+class _Template:
+    structure: Any
+    metric: Any
+    system: Any = field(compare=False)
+
+
 @jax.tree_util.register_static
 @dataclass(frozen=True)
 class _Job:
-    """The part of a sweep that is code. Sweeps with equal jobs differ only in numbers, and compile once."""
-
-    structure: Any
     names: tuple[str, ...]
     layout: Layout
     lanes: int
-    system: Any = field(compare=False)
 
 
 @double_precision
@@ -72,25 +94,19 @@ def sweep(
         raise ValueError(f"the grid has {total} members, and the limit is {MAX_MEMBERS}; sweep it in parts")
     rows, options = _read_options(system, layout, options, last_only=summary is None)
     lanes = _lanes(rows, layout.size, adaptive=not hasattr(system, "recurrence"))
-    # Zeros stay integers, and so part of the code: a method may save a gradient by them.
-    numbers = {getattr(symbol, "name", symbol): value for symbol, value in system.params.items()}
-    numbers = {n: float(v) if isinstance(v, int | Fraction) and v else v for n, v in numbers.items()}
-    structure = getattr(system, "form", None) or getattr(system, "blueprint", None) or Identity(system)
-    metric = getattr(system, "metric", None)
-    job = _Job((structure, metric if isinstance(metric, str) else Identity(metric)), tuple(axes), layout, lanes, system)
+    job = _Job(tuple(axes), layout, lanes)
+    varied = _Symbolic.of(system) if jax.tree_util.all_leaves([system]) else system
 
     def members(**changes: Any) -> UserFunction:
-        return UserFunction.of(
-            _member, (job, numbers, tuple(axes.values()), f, start, args, options | changes, summary)
-        )
+        return UserFunction.of(_member, (job, varied, tuple(axes.values()), f, start, args, options | changes, summary))
 
     automatic = isinstance(system, Flow) and options.get("solver", "auto") == "auto"
     with progress(total=total, description="sweep") as bar:
         first = members(solver=driver.UNLESS_STIFF) if automatic else members()
-        values, codes = map_indices(first, np.arange(total), lanes, bar.update)
+        values, codes = map_indices(first, np.arange(total), lanes, objective.facts.small, bar.update)
         if (stiff := np.flatnonzero(codes == Status.STIFF.code)).size:  # only now is the stiff solver compiled
             bar.total += stiff.size
-            again = map_indices(members(), stiff, lanes, bar.update)
+            again = map_indices(members(), stiff, lanes, objective.facts.small, bar.update)
             for whole, part in zip(jax.tree.leaves((values, codes)), jax.tree.leaves(again), strict=True):
                 whole[stiff] = part
     if np.all(codes == Status.BAD_START.code) and "x0" not in axes:
@@ -150,12 +166,12 @@ def _lanes(rows: int, size: int, adaptive: bool) -> int:
 
 
 def _member(
-    index: jax.Array, job: _Job, numbers: Any, axes: Any, f: Any, start: Any, args: Any, options: Any, summary: Any
+    index: jax.Array, job: _Job, varied: Any, axes: Any, f: Any, start: Any, args: Any, options: Any, summary: Any
 ) -> tuple[Any, jax.Array]:
     place = jnp.unravel_index(index, tuple(map(len, axes)))
     chosen = {name: jnp.asarray(values)[i] for name, values, i in zip(job.names, axes, place, strict=True)}
     starts = {name: job.layout.unflatten(chosen.pop(name, start)) for name in _STARTS if name in chosen or name == "x0"}
-    system = job.system.with_params(**(numbers | chosen))
+    system = varied.with_params(**chosen)
     if isinstance(system, Flow):
         adjoint = driver.Undifferentiated() if job.lanes == 1 else diffrax.ForwardMode()
         trajectory = simulate(system, f, args=args, adjoint=adjoint, **(options | starts))

@@ -1,0 +1,144 @@
+import diffrax
+import numpy as np
+import pytest
+import scipy.integrate
+import scipy.optimize
+import scipy.special
+import sympy
+from closed_forms import bowl, damped_oscillator, wavy, wavy_gradient
+from hypothesis import given
+from hypothesis import strategies as st
+
+import flows
+from flows import grad, hess, problems, simulate, t, x
+
+v, acceleration = x.diff(t), x.diff(t, 2)
+TS = np.linspace(0, 20, 41)
+
+
+def on_quadratic(flow, curvatures, **options):
+    return simulate(flow, bowl, np.ones(len(curvatures)), ts=TS, args=np.array(curvatures, float), **options)
+
+
+@given(st.floats(0, 5), st.floats(0, 2), st.floats(0.01, 100), st.floats(-2, 2))
+def test_hessian_damped_flow_matches_the_matrix_exponential(alpha, beta, curvature, v0):
+    path = on_quadratic(flows.hessian_damped(alpha, beta), [1, curvature], v0=[v0, v0], rtol=1e-12)
+    assert path.success
+    np.testing.assert_allclose(path.xs, damped_oscillator([1, curvature], alpha, beta, TS, v0=v0), atol=1e-8)
+    np.testing.assert_allclose(path.velocities[0], v0, atol=1e-12)
+    np.testing.assert_allclose(path.values, (path.xs**2 @ [1, curvature]) / 2, rtol=1e-12)
+
+
+@pytest.mark.parametrize("solver", ["auto", "stiff"])
+@pytest.mark.parametrize("r", [3, 5, 0.5])
+def test_vanishing_damping_from_the_singular_start_is_a_bessel_function(r, solver):
+    path = simulate(flows.vanishing_damping(r), bowl, [1.0], t1=20, rtol=1e-11, solver=solver)
+    order, ts = (r - 1) / 2, path.ts[1:]
+    exact = scipy.special.gamma(order + 1) * (2 / ts) ** order * scipy.special.jv(order, ts)
+    np.testing.assert_allclose(path.xs[1:, 0], exact, atol=1e-8)
+
+
+def test_vanishing_damping_with_hessian_damping_is_a_confluent_hypergeometric_function():
+    # x'' + (3/t + 2.5) x' + x = 0 has the exponents −0.5 and −2.
+    path = simulate(flows.vanishing_damping(3, beta=2.5), bowl, [1.0], t1=20, rtol=1e-11)
+    np.testing.assert_allclose(
+        path.xs[:, 0], np.exp(-path.ts / 2) * scipy.special.hyp1f1(-1, 3, -1.5 * path.ts), atol=1e-8
+    )
+
+
+def test_a_stiff_gradient_flow_is_right_by_default():
+    path = on_quadratic(flows.gradient_flow(), [1, 1e6])
+    np.testing.assert_allclose(path.xs, np.exp(-TS[:, None] * [1, 1e6]), atol=1e-8)
+    assert path.steps < 2000
+
+
+@pytest.mark.parametrize("curvatures", [[1, 1e6], [1e8, 1e9], np.geomspace(1, 1e6, 30), np.resize([1, 3, 1e6], 600)])
+def test_a_stiff_hessian_damped_flow_is_right_by_default(curvatures):
+    path = on_quadratic(flows.hessian_damped(1, 0.25), curvatures)
+    np.testing.assert_allclose(path.xs[:, :30], damped_oscillator(curvatures[:30], 1, 0.25, TS), atol=1e-7)
+    assert path.steps < 2000
+
+
+def test_a_stiff_flow_with_a_shifted_gradient_is_right_by_default():
+    path = on_quadratic(flows.Flow(acceleration + v + grad(x + v / 4)), [1, 1e6])
+    np.testing.assert_allclose(path.xs, damped_oscillator([1, 1e6], 1, 0.25, TS), atol=1e-7)
+
+
+def test_large_states_take_the_unrolled_step():
+    curvatures = np.resize([0.5, 2, 7], 3000)
+    path = on_quadratic(flows.hessian_damped(1, 0.1), curvatures)
+    np.testing.assert_allclose(path.xs[:, -3:], damped_oscillator([0.5, 2, 7], 1, 0.1, TS), atol=1e-8)
+
+
+def test_strongly_damped_rosenbrock_matches_radau():
+    def field(_, y):
+        point, speed = y[:2], y[2:]
+        pull = scipy.optimize.rosen_der(point) + 20 * scipy.optimize.rosen_hess_prod(point, speed)
+        return [*speed, *(-speed - pull)]
+
+    exact = scipy.integrate.solve_ivp(field, (0, 20), [-1.2, 1, 0, 0], "Radau", TS, rtol=1e-10, atol=1e-12)
+    problem = problems.rosenbrock()
+    path = simulate(flows.hessian_damped(1, 20), problem, problem.x0, ts=TS)
+    np.testing.assert_allclose(path.xs, exact.y[:2].T, atol=1e-7)
+
+
+def curvature(point):
+    return 2 + 4 * np.cos(2 * point)
+
+
+@pytest.mark.parametrize(
+    ("equation", "force"),
+    [
+        (
+            acceleration + v + hess(x) * v / (1 + t) + (1 + sympy.sin(t) / 2) * grad(x),
+            lambda s, p, u: u + curvature(p) * u / (1 + s) + (1 + np.sin(s) / 2) * wavy_gradient(p),
+        ),
+        (
+            2 * acceleration + sympy.Min(1, 3 / t) * v + grad(x + v / 4) + x / (1 + t),
+            lambda s, p, u: (3 / max(s, 3) * u + wavy_gradient(p + u / 4) + p / (1 + s)) / 2,
+        ),
+        (
+            acceleration + flows.norm(v) * v + sympy.Piecewise((0.5, t < 1), (0.1, True)) * hess(x) * v + grad(x),
+            lambda s, p, u: abs(u) * u + (0.5 if s < 1 else 0.1) * curvature(p) * u + wavy_gradient(p),
+        ),
+    ],
+)
+def test_flows_that_users_write_match_scipy(equation, force):
+    exact = scipy.integrate.solve_ivp(
+        lambda s, y: [y[1], -force(s, *y)], (0, 20), [3, 0], "DOP853", TS, rtol=1e-12, atol=1e-12
+    )
+    path = simulate(flows.Flow(equation), wavy, 3, ts=TS, rtol=1e-11)
+    np.testing.assert_allclose(np.stack([path.xs, path.velocities]), exact.y, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("options", "error"),
+    [
+        ({"solver": diffrax.Tsit5()}, 1e-7),
+        ({"solver": diffrax.Kvaerno5()}, 1e-6),
+        ({"solver": diffrax.Heun(), "dt": 1e-3}, 1e-5),
+    ],
+)
+def test_any_diffrax_solver_works(options, error):
+    path = on_quadratic(flows.hessian_damped(1, 0.1), [1, 10], **options)
+    np.testing.assert_allclose(path.xs, damped_oscillator([1, 10], 1, 0.1, TS), atol=error)
+
+
+@pytest.mark.parametrize(("solver", "order", "dt"), [("explicit", 8, 0.1), ("stiff", 5, 0.05)])
+def test_our_solvers_have_their_order(solver, order, dt):
+    flow = flows.Flow(v + (1 + sympy.cos(t)) * grad(x))
+    exact = (1 + 2 * (4 + np.sin(4))) ** -0.5  # x' = −(1 + cos t) x³
+
+    def error(step):
+        return abs(simulate(flow, quartic, 1.0, ts=[4.0], solver=solver, dt=step).x - exact)
+
+    assert np.log2(error(dt / 2) / error(dt / 4)) > order - 0.7
+
+
+def quartic(point):
+    return point**4 / 4
+
+
+def test_a_tiny_start_is_resolved_as_well_as_a_large_one():
+    path = simulate(flows.hessian_damped(1, 0.1), bowl, [1e-20, 1e-20], ts=TS, args=np.array([1.0, 10.0]))
+    np.testing.assert_allclose(1e20 * path.xs, damped_oscillator([1, 10], 1, 0.1, TS), atol=1e-7)

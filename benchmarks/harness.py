@@ -1,9 +1,11 @@
 """Timing two implementations side by side, and the rows of the table."""
 
+import re
 import statistics
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 
@@ -46,3 +48,10 @@ def side_by_side(*calls: Callable[[], Any], budget: float = 0.5, most: int = 200
 
 def geometric_mean(ratios: Iterable[float]) -> float:
     return statistics.geometric_mean(ratios)
+
+
+def peak_mb() -> float:
+    """The most memory that this process has held since the last call. It reads Linux's /proc."""
+    peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+    Path("/proc/self/clear_refs").write_text("5")
+    return int(peak) / 1024

@@ -35,6 +35,8 @@ class Order(float):
         name = f"{literal(label)}: " if label else ""
         ax.loglog(self.hs, self.errors, **({"marker": "o", "label": f"{name}slope {self:.2f}"} | style))
         ax.set(xlabel="h", ylabel="largest error")
+        ax.set_xticks(self.hs, [f"{h:.3g}" for h in self.hs])
+        ax.set_xticks([], minor=True)
         ax.legend()
         return ax
 

@@ -50,7 +50,8 @@ class Comparison:
 
     def plot(self, ax: "Axes | None" = None, **style: Any) -> "Axes":
         ax = axes(ax)
-        ax.plot(self.ts, np.where(self.errors > 0, self.errors, np.nan), **({"marker": "."} | style))
+        style.setdefault("marker", ".")
+        ax.plot(self.ts, np.where(self.errors > 0, self.errors, np.nan), **style)
         scale = "log" if np.any(self.errors > 0) else "linear"
         ax.set(xlabel="t", ylabel="distance from iterate to flow", yscale=scale)
         return ax

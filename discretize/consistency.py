@@ -8,11 +8,12 @@ from flows import catalogue
 from flows.parameters import substitute
 from flows.vocabulary import dot, hess, metric, norm
 
-from .backward_error import family_of, start_curve
+from .backward_error import start_curve
 from .deriving import derive
 from .exact_solution import ExactSolution
 from .method import Method
 from .recurrence import Recurrence
+from .step_family import family_of
 
 HIGHEST_ORDER = 6
 

@@ -33,7 +33,7 @@ def fixed_point(update: Callable[[jax.Array], jax.Array], guess: jax.Array) -> t
         one = jnp.ones((), start.dtype)
         carry = (start, jnp.inf * one, jnp.zeros_like(start), one, 0, False)
         z, _, direction, *_, found = jax.lax.while_loop(lambda c: ~c[5] & (c[4] < _MAX_ITERATIONS), attempt, carry)
-        return z + direction, found.astype(start.dtype)
+        return z + direction, jnp.asarray(found, start.dtype)
 
     root, found = jax.lax.custom_root(lambda z: z - update(z), guess, newton, solve_linear, has_aux=True)
     return root, found > 0

@@ -9,11 +9,12 @@ from flows.algebra import linear_terms
 from flows.flow import Flow, wrong_argument
 from flows.parameters import count
 
-from .backward_error import POSITION, SCALE, VELOCITY, Curve, family_of, start_curve
+from .backward_error import POSITION, VELOCITY, Curve, start_curve
 from .method import Method
 from .recurrence import Recurrence
 from .sequences import k, t0, xs
 from .series import Expansion, Series, single
+from .step_family import SCALE, family_of
 
 MAX_ORDER = 4
 

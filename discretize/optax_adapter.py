@@ -28,7 +28,7 @@ _POINT, _GRADIENT = xs[k], words.grad(xs[k])
 
 
 class OptaxState(NamedTuple):
-    count: jax.Array
+    steps: jax.Array
     memory: Any  # what the method carries from step to step, as flat vectors
     code: jax.Array  # `Status.code` of the last step; after a failure the update is zero
 
@@ -67,20 +67,20 @@ def as_optax(
         if params is None:
             raise ValueError(f"{method.name} needs the parameters; call update(gradients, state, params)")
         function = extra.pop("value_fn", value_fn)
-        stepper, objective, flat, restore = prepare(params, state.count, _bind(function, extra))
+        stepper, objective, flat, restore = prepare(params, state.steps, _bind(function, extra))
         if function is None and (need := _needs(stepper)):
             raise ValueError(f"{method.name} needs {need}, but optax gives only the gradient at params; pass value_fn=")
         gradient = ravel_pytree(gradients)[0].astype(flat.dtype)
         first = functools.partial(_first, stepper, objective, flat, gradient)
-        memory = jax.lax.cond(state.count == 0, first, lambda: state.memory)
-        new, memory, code = _step(stepper, objective, flat, gradient, memory, state.count)
+        memory = jax.lax.cond(state.steps == 0, first, lambda: state.memory)
+        new, memory, code = _step(stepper, objective, flat, gradient, memory, state.steps)
         change = jnp.where(code == Status.RUNNING.code, new - flat, 0)
-        return restore(change), OptaxState(optax.safe_increment(state.count), memory, jnp.int32(code))
+        return restore(change), OptaxState(optax.safe_increment(state.steps), memory, jnp.int32(code))
 
     return optax.GradientTransformationExtraArgs(init, update)
 
 
-def _placeholder(params: Any) -> jax.Array:
+def _placeholder(params: Any) -> Any:
     """Stands in for f where only shapes are wanted."""
     return sum(jnp.sum(leaf) for leaf in jax.tree.leaves(params))
 

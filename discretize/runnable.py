@@ -1,6 +1,7 @@
 """What recurrences and solvers with a step search have in common."""
 
-from typing import TYPE_CHECKING, Any
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, Self
 
 import discretize
 
@@ -8,8 +9,12 @@ if TYPE_CHECKING:
     from flows.trajectory import Trajectory
 
 
-class Runnable:
+class Runnable(ABC):
     name: str
+
+    @abstractmethod
+    def with_params(self, **changes: Any) -> Self:
+        """The same method with other numbers. Nothing is derived or compiled again."""
 
     def run(self, *arguments: Any, **options: Any) -> "Trajectory":
         """`discretize.run` with this method. `flows.sweep` runs methods through it."""

@@ -140,7 +140,7 @@ def _until_failure(
     end, index, saved, last = while_loop(lambda carry: is_real(carry[0]) & (carry[1] < steps), body, carry)
     real = is_real(end)
     saved = jax.lax.cond(real, lambda: save(saved, end, index), lambda: saved)
-    last = None if summary is None else jnp.where(real, end.x, last)
+    last = None if last is None else jnp.where(real, end.x, last)
     return saved, last, earlier, _outcome(jnp.where(real, index, jnp.maximum(index - 1, 0)), verdict(end, limit))
 
 

@@ -68,15 +68,14 @@ class Expansion:
             raise ValueError("a gradient is taken at a point that has no limit as the step shrinks")
         centre = self.expression({key: value for key, value in point.items() if key[0] == 0})
         offset = {key: value for key, value in point.items() if key[0] > 0}
-        current, terms = single(grad(centre)), []
+        current = single(grad(centre))
+        terms: list[tuple[sympy.Expr, Series]] = []
         for direction in directions:
             current = self._along(current, direction)
-        for order in itertools.count():
-            if not current:
-                return self.combine(*terms)
-            terms.append((sympy.Rational(1, math.factorial(order)), current))
+        while current:
+            terms.append((sympy.Rational(1, math.factorial(len(terms))), current))
             current = self._along(current, offset)
-        raise AssertionError
+        return self.combine(*terms)
 
     def _along(self, gradients: Series, direction: Series) -> Series:
         return self.collect(

@@ -90,7 +90,8 @@ class RecurrenceStepper:
 
 def advance(plan: Plan, evaluate: Evaluator) -> Any:
     """Make the new entries of one step known to `evaluate`. Returns a status code."""
-    recurrence, code = plan.recurrence, Status.RUNNING.code
+    recurrence = plan.recurrence
+    code: Any = Status.RUNNING.code
     pending = dict(recurrence.solved)
     for entry, formula in recurrence.solved.items():
         if entry in recurrence.implicit and entry not in evaluate.known:

@@ -14,7 +14,9 @@ from typing import Any
 import numpy as np
 
 _DEPTH = 6
-_LIBRARIES = frozenset({"builtins", "jax", "jaxlib", "numpy", "scipy", "sympy", "equinox", "flows", "logging"})
+_LIBRARIES = frozenset(
+    {"builtins", "jax", "jaxlib", "numpy", "scipy", "sympy", "equinox", "flows", "discretize", "logging"}
+)
 
 
 class Identity:

@@ -22,6 +22,7 @@ _NEEDED = jax.__version__ == "0.10.2"  # the mark is no public interface, so it 
 _MARK = {"xla_cpu_small_call": "true", "inlineable": "false"}
 # Both serve large arrays only, and cost much compilation.
 _SMALL_OPTIONS = {"xla_cpu_use_fusion_emitters": False, "xla_disable_hlo_passes": "tree_reduction_rewriter"}
+_UNOPTIMISED: dict[str, Any] = {"xla_backend_optimization_level": 0}
 # None, "direct" or "nested". It is part of the key of every jit, so no cached trace crosses from one to another.
 _kernels = jax.make_user_context(None)
 
@@ -114,7 +115,7 @@ def _compiles(function: Callable[..., Any], operands: list[jax.Array]) -> bool:
     """A refusal would otherwise come when the caller compiles, too late to fall back."""
     shapes = [jax.ShapeDtypeStruct(operand.shape, operand.dtype) for operand in operands]
     try:
-        jax.jit(function).lower(*shapes).compile({"xla_backend_optimization_level": 0})
+        jax.jit(function).lower(*shapes).compile(_UNOPTIMISED)
     except jax.errors.JaxRuntimeError:
         return False
     return True

@@ -103,7 +103,8 @@ class Evaluator:
             return self.objective.value(self.vector(parts[0])) - self.f_star
         if isinstance(expression, words.dgrad):
             point, *directions = map(self.vector, parts)
-            return functools.reduce(_along, directions, self.objective.grad)(point)
+            gradient_at: LinearMap = self.objective.grad
+            return functools.reduce(_along, directions, gradient_at)(point)
         if isinstance(expression, words.norm):
             square = self._square(expression)
             return jnp.where(square == 0, 0, jnp.sqrt(jnp.where(square == 0, 1, square)))  # finite slope at 0

@@ -49,7 +49,9 @@ class UserFunction:
     def of(cls, function: Any, args: tuple[Any, ...] = ()) -> "UserFunction":
         leaves, tree = jax.tree.flatten((function, args))
         fixed = tuple(None if isinstance(leaf, _DATA) else leaf for leaf in leaves)
-        key = tuple(None if a is None else (type(a), a) if isinstance(a, _BY_VALUE) else Identity(a) for a in fixed)
+        key: Any = tuple(
+            None if a is None else (type(a), a) if isinstance(a, _BY_VALUE) else Identity(a) for a in fixed
+        )
         slot = _slot(tree, key)
         if not slot or not slot[0].is_current():
             slot[:] = [Code(tree, fixed, snapshot(fixed))]

@@ -78,7 +78,7 @@ def _arrays(point: Any, name: str) -> tuple[list[Any], Any]:
     for leaf in leaves:
         traced = not is_eager() and any(isinstance(item, jax.core.Tracer) for item in jax.tree.leaves(leaf))
         try:
-            array = jnp.asarray(leaf) if traced else np.asarray(leaf)
+            array: Any = jnp.asarray(leaf) if traced else np.asarray(leaf)
         except ValueError as error:
             raise ValueError(f"{name} has rows of different lengths: {leaf!r}") from error
         if array.dtype == object and all(isinstance(item, numbers.Real) for item in array.flat):

@@ -115,4 +115,4 @@ def describe(params: Params) -> str:
             return f"{value:.6g}"
         return str(value) if isinstance(value, int | Fraction) else "…"
 
-    return ", ".join(f"{symbol.name}={show(value)}" for symbol, value in params.items())
+    return ", ".join(f"{symbol}={show(value)}" for symbol, value in params.items())

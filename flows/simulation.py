@@ -65,7 +65,7 @@ def simulate(
         path = _from_python(system, times, settings, solver)
         count, code, steps = path.outcome.tolist()
         count = min(count, len(times))
-        if count == 1 and code not in (Status.FINISHED.code, Status.CONVERGED.code):
+        if code in (Status.BAD_START.code, Status.NOT_POSITIVE_DEFINITE.code):
             objective.refuse_bad_start(start)
         if code == Status.BAD_START.code:
             raise ValueError(f"{text(flow.equation)} = 0 is singular at x0 and t0={t0}; start elsewhere or later")

@@ -63,7 +63,7 @@ class Sweep:
             ax.plot(ticks[0], scalars, **style)
         else:
             ax.set_facecolor("0.8")
-            mesh = ax.pcolormesh(ticks[0], ticks[1], scalars.T, **({"shading": "nearest"} | style))
+            mesh = ax.pcolormesh(ticks[0], ticks[1], scalars.T, **style)
             ax.figure.colorbar(mesh, ax=ax, label=names[2])
         ax.set(xlabel=names[0], ylabel=names[1])
         return ax

@@ -29,7 +29,6 @@ from .trajectory import Trajectory
 
 MAX_MEMBERS = 10**8
 _STARTS = ("x0", "v0")
-_TOLERANCES = ("rtol", "atol", "gtol", "dt")
 
 
 @jax.tree_util.register_dataclass
@@ -149,8 +148,8 @@ def _read_options(system: Any, layout: Layout, options: dict[str, Any], last_onl
         steps = count(options["steps"], "steps")
         options = {"every": max(steps, 1) if last_only else 1} | options
         return steps // count(options["every"], "every", minimum=1) + 2, options
-    given = [options.get(name) for name in ("t1", "ts", *_TOLERANCES)]
-    ts, settings = read_settings(layout, options.get("t0", 0.0), *given, options.get("max_steps", 0))
+    given = {name: options.get(name) for name in ("t1", "ts", "rtol", "atol", "gtol", "dt")}
+    ts, settings = read_settings(layout, t0=options.get("t0", 0.0), max_steps=options.get("max_steps", 0), **given)
     if last_only:
         ts = np.array([settings.t1], float)
     checked = {"t0": settings.t0, "t1": float(settings.t1), "ts": ts, "rtol": settings.rtol}

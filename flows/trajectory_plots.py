@@ -34,8 +34,8 @@ def plot_trajectory(trajectory: "Trajectory", ax: "Axes | None", kind: str, styl
     if "label" in style:
         style["label"] = literal(style["label"])
     if kind == "coordinates":
-        lines = ax.plot(trajectory.ts, points[:, :_MOST_COORDINATES], **(style | {"label": None}))
-        lines[0].set_label(style.get("label"))
+        label = style.pop("label", None)
+        ax.plot(trajectory.ts, points[:, :_MOST_COORDINATES], **style)[0].set_label(label)
         ax.set(xlabel="t", ylabel="x")
     elif kind == "path":
         ax.plot(*points.T, **style)
@@ -65,6 +65,6 @@ def _draw_contours(ax: "Axes", objective: Any) -> None:
     heights = np.asarray(jax.lax.map(objective.value, np.stack(grid, -1).reshape(-1, 2))).reshape(120, 120)
     finite = heights[np.isfinite(heights)]
     # Levels at quantiles show a narrow valley as well as a round bowl.
-    levels = np.unique(np.quantile(finite, np.linspace(0.05, 0.95, 12) ** 2)) if finite.size else []
+    levels = np.unique(np.quantile(finite, np.linspace(0.05, 0.95, 12) ** 2)) if finite.size else finite
     if len(levels) > 1:
         ax.contour(*grid, heights, levels=levels, colors="0.8", linewidths=0.7, zorder=0)

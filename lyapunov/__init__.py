@@ -7,6 +7,7 @@ from flows.exports import lazy_exports
 if TYPE_CHECKING:
     from .assertion import assert_contracts
     from .checking import check
+    from .checks.energies import State
     from .classes import (
         Convex,
         FunctionClass,

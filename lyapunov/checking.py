@@ -1,7 +1,7 @@
 """Whether an energy contracted at every step of one trajectory."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,29 +11,14 @@ from flows.parameters import describe, number
 from flows.precision import double_precision, is_eager
 from flows.trajectory import Origin, Trajectory
 
-from . import audits
-from .checks.energies import along_flow, along_run
+from .audits import audit as audit_of
 from .checks.membership import observe
-from .checks.minimiser import Minimiser, locate
+from .checks.minimiser import locate
+from .checks.steps import describe_violation, flow_steps, run_steps
 from .classes import FunctionClass
-from .energy import Energy, as_energy
+from .energy import as_energy
 from .natural import natural_energy
 from .report import Report
-
-_PRECISION = 1e-6  # a step is informative if rounding moves its factor by less than this
-
-
-class _Steps(NamedTuple):
-    """One entry for each step, apart from `times` and `energies`, which have one for each point."""
-
-    first: int
-    times: np.ndarray
-    energies: np.ndarray
-    rates: np.ndarray
-    factors: np.ndarray
-    informative: np.ndarray
-    violated: np.ndarray
-    fell: np.ndarray  # by more than rounding
 
 
 @double_precision
@@ -64,17 +49,17 @@ def check(
     best = locate(objective, points, trajectory.values, x_star, f_star)
     continuous = isinstance(system, Flow)
     with np.errstate(all="ignore"):
-        steps = (_flow_steps if continuous else _run_steps)(
+        steps = (flow_steps if continuous else run_steps)(
             energy, trajectory, origin, best, rate if continuous else factor
         )
-    observed = function_class and observe(function_class, objective, points, trajectory.values, best)
-    audit = audits.audit(trajectory, best.x, best.value, **audit_options)
+    observed = None if function_class is None else observe(function_class, objective, points, trajectory.values, best)
+    audit = audit_of(trajectory, best.x, best.value, **audit_options)
     if audit is None and audit_options:
         raise TypeError(f"check of {system.name} takes no argument {next(iter(audit_options))!r}")
 
     objections = []
     if steps.violated.any():
-        objections.append(_describe_violation(steps, points, rate if continuous else factor, continuous))
+        objections.append(describe_violation(steps, points, rate if continuous else factor, continuous))
     elif not steps.informative.any():
         objections.append("No step is informative: the energy is zero, or at rounding level, throughout.")
     elif (must_fall or factor < 1) and not (steps.fell & steps.informative).any():
@@ -86,7 +71,7 @@ def check(
     if audit is not None and not audit.holds:
         objections.append("The method's own per-step tests did not hold.")
     shown = (steps.informative | steps.violated) & ~np.isnan(steps.rates)
-    params = describe(system.params) if hasattr(system, "equation") or hasattr(system, "recurrence") else ""
+    params = describe(system.params)
     return Report(
         f"{system.name}({params})" if params else system.name,
         continuous,
@@ -132,41 +117,3 @@ def _bound(factor: Any, rate: Any) -> tuple[float, float]:
     if factor > 1:
         raise ValueError(f"factor must be at most 1, or nothing contracts; got {factor}")
     return factor, -math.log(factor)
-
-
-def _run_steps(energy: Energy, run: Trajectory, origin: Origin, best: Minimiser, factor: float) -> _Steps:
-    first, values, rounding = along_run(energy, origin, run.ts, best)
-    before, after, allowance = values[:-1], values[1:], rounding[:-1] + rounding[1:]
-    negative = ~(values >= -rounding) | ~np.isfinite(rounding)
-    violated = ~(after <= factor * before + allowance) | negative[:-1] | negative[1:]
-    factors = np.where(before > 0, np.maximum(after, 0) / before, np.inf)
-    times = np.arange(first, first + len(values))
-    informative = allowance < _PRECISION * before
-    return _Steps(first, times, values, -np.log(factors), factors, informative, violated, after < before - allowance)
-
-
-def _flow_steps(energy: Energy, path: Trajectory, origin: Origin, best: Minimiser, rate: float) -> _Steps:
-    (values, slopes), (rounding, slope_rounding) = (pair.T for pair in along_flow(energy, origin, path.ts, best))
-    # Within the solver's tolerance of rest, a saved state says nothing about the true path.
-    (rtol, atol), (points, *others) = origin.accuracy, origin.states.values()
-    distance = np.abs(np.hstack([points - best.x, *others])).max(axis=1)
-    resolved = distance > 100 * (min(atol, rtol * distance.max()) + rtol * np.abs(best.x).max())
-    breaks = ~(slopes <= -rate * values + slope_rounding + rate * rounding) | ~(values >= -rounding)
-    violated = (resolved & breaks) | ~np.isfinite(rounding + slope_rounding)
-    rates = np.where(values > 0, -slopes / values, -np.inf)
-    informative = resolved & (rounding < _PRECISION * values)
-    return _Steps(0, path.ts, values, rates, np.exp(-rates), informative, violated, slopes < -slope_rounding)
-
-
-def _describe_violation(steps: _Steps, points: np.ndarray, bound: float, continuous: bool) -> str:
-    i = int(np.argmax(steps.violated))
-    where = np.array2string(points[i + steps.first], threshold=6, precision=6)
-    values = steps.energies[i : i + (1 if continuous else 2)]
-    if continuous:
-        found = f"t = {steps.times[i]:.6g}, x = {where}: V = {values[0]:.9g} decays at the rate {steps.rates[i]:.6g}"
-        found += f", and at least {bound:.6g} is required"
-    else:
-        found = f"step {i + steps.first}, x = {where}: V goes from {values[0]:.9g} to {values[1]:.9g}"
-        found += f", a factor of {steps.factors[i]:.9g}, and at most {bound:.9g} is allowed"
-    hint = "" if np.all(values >= 0) else " An energy must be finite and not negative; is x_star the minimiser?"
-    return f"First of {steps.violated.sum()} violations, at {found}.{hint}"

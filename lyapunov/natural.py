@@ -8,8 +8,10 @@ from flows.vocabulary import gap, grad, norm, t, x
 
 from .classes import FunctionClass
 from .energy import Energy
+from .published.for_flows import vanishing_energy
+from .published.for_methods import heavy_ball_energy
 from .recognition import as_damped_flow, as_heavy_ball, as_nesterov
-from .theorems import heavy_ball_energy, theorem, vanishing_energy
+from .theorems import theorem
 
 
 def natural_energy(system: Any, function_class: FunctionClass | None) -> Energy:

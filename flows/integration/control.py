@@ -9,7 +9,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from ..status import GROWTH_LIMIT, Status
+from ..status import Status
 from .stages import State, squared_length
 
 
@@ -34,13 +34,13 @@ class Controller(diffrax.AbstractAdaptiveStepSizeController):
     While the state has stayed below `unit` in size, atol shrinks with it.
     """
 
-    rtol: Any
-    atol: Any
-    unit: Any
-    max_steps: Any
-    dt: Any
-    watch: Watch
-    limit: jax.Array
+    rtol: Any = eqx.field(kw_only=True)
+    atol: Any = eqx.field(kw_only=True)
+    unit: Any = eqx.field(kw_only=True)
+    max_steps: Any = eqx.field(kw_only=True)
+    dt: Any = eqx.field(kw_only=True)
+    watch: Watch = eqx.field(kw_only=True)
+    limit: jax.Array = eqx.field(kw_only=True)
     norm: Callable[[Any], jax.Array] = eqx.field(static=True, default=max_norm)
 
     def wrap(self, direction: Any) -> "Controller":
@@ -87,8 +87,3 @@ class Controller(diffrax.AbstractAdaptiveStepSizeController):
         result = diffrax.RESULTS.where(going, diffrax.RESULTS.successful, diffrax.RESULTS.dt_min_reached)
         begin = jnp.where(keep, t1, t0)
         return keep, begin, begin + dt, False, Watch(code, steps, peak, ~keep), result
-
-
-def growth_limit(y0: jax.Array) -> jax.Array:
-    """The size at which a state counts as diverged. Its square must not overflow."""
-    return jnp.maximum(1, length((y0,))) * min(GROWTH_LIMIT, float(jnp.finfo(y0.dtype).max) ** 0.4)

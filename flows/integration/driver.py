@@ -9,8 +9,9 @@ import jax
 import jax.numpy as jnp
 
 from ..compiling import single_kernel, while_loop
-from ..status import GROWTH_LIMIT, Status
-from .control import Controller, Watch, growth_limit, length
+from ..growth import state_limit, value_limit
+from ..status import Status
+from .control import Controller, Watch, length
 from .explicit import DormandPrince
 from .field import Field, rate
 from .stages import State
@@ -46,7 +47,7 @@ class Path(NamedTuple):
     ys: State
     values: jax.Array
     velocities: jax.Array
-    outcome: jax.Array  # count, status code, steps
+    outcome: Any  # count, status code, steps
 
 
 class Undifferentiated(diffrax.ForwardMode):
@@ -97,8 +98,16 @@ def advance(
             (slope, jnp.int32(0)),
         )
     watch = watch._replace(code=code.astype(jnp.int32))
-    limit = growth_limit(system.x0)
-    controller = Controller(settings.rtol, settings.atol, settings.unit, settings.max_steps, settings.dt, watch, limit)
+    limit = state_limit(length((system.x0,)))
+    controller = Controller(
+        rtol=settings.rtol,
+        atol=settings.atol,
+        unit=settings.unit,
+        max_steps=settings.max_steps,
+        dt=settings.dt,
+        watch=watch,
+        limit=limit,
+    )
     event = None
     if settings.gtol is not None:
         event = diffrax.Event(lambda t, y, args, **_: args.is_settled(t, y, settings.gtol))
@@ -159,20 +168,21 @@ def conclude(system: Field, progress: Progress, ts: jax.Array) -> Path:
     times, ys = jnp.where(reached, ts, progress.t), _merge(reached, progress.ys, progress.y)
     values, velocities = single_kernel(lambda rows: jax.lax.map(lambda row: system.observe(*row), rows), (times, ys))
     # The gradient can stay finite where f is not, so the solver alone does not notice leaving the domain.
-    limit = jnp.minimum(GROWTH_LIMIT * jnp.maximum(1, jnp.abs(values[0])), jnp.finfo(values.dtype).max)
-    real = jnp.abs(values) < limit
+    first_value = system.objective.value(system.x0)
+    real = jnp.abs(values) < value_limit(first_value)
     first_fault = jnp.where(jnp.all(real), count, jnp.argmin(real))
     fault = jnp.where(jnp.isnan(values[first_fault]), Status.LEFT_DOMAIN.code, Status.DIVERGED.code)
     if system.metric is not None:
         lost = (code == Status.LEFT_DOMAIN.code) | (code == Status.BAD_START.code)
         code = jnp.where(lost, Status.NOT_POSITIVE_DEFINITE.code, code)
+    code = jnp.where(jnp.isfinite(first_value), code, Status.BAD_START.code)
     code = jnp.where((first_fault < count) & (code != Status.BAD_START.code), fault, code)
     outcome = jnp.stack([jnp.clip(first_fault, 1, count), code, progress.watch.steps]).astype(jnp.int32)
     return Path(times, ys, values, velocities, outcome)
 
 
 def select_rows(path: Path, rows: Any) -> Path:
-    return Path(*jax.tree.map(lambda column: column[rows], path[:4]), path.outcome)
+    return jax.tree.map(lambda column: column[rows], path._replace(outcome=None))._replace(outcome=path.outcome)
 
 
 def repeat_last(path: Path) -> Path:

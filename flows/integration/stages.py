@@ -76,8 +76,8 @@ def sums_and_squares(table: np.ndarray, stages: Stages) -> tuple[list[State], An
 class PolynomialInterpolation(diffrax.AbstractLocalInterpolation):
     """y0 + scale·θ(c₀ + φ₁(c₁ + φ₂(c₂ + …))). Each c is a row of weights on the stages, and each φ is θ or 1 − θ."""
 
-    t0: Any
-    t1: Any
+    t0: Any  # type: ignore[misc]
+    t1: Any  # type: ignore[misc]
     y0: State
     scale: Any
     stages: Stages

@@ -1,5 +1,6 @@
 """Objectives given by a formula."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -23,6 +24,7 @@ def quadratic(spectrum: Any, *, seed: int | None = None) -> Problem:
     values = np.array(spectrum, dtype=float, ndmin=1)
     if values.ndim != 1 or not values.size or not np.all(np.isfinite(values) & (values >= 0)):
         raise ValueError(f"spectrum must be a list of finite, non-negative eigenvalues, got {spectrum!r}")
+    function: Callable[..., jax.Array]
     function, data = _diagonal_quadratic, values
     if seed is not None:
         rotation = np.linalg.qr(np.random.default_rng(seed).normal(size=(values.size, values.size)))[0]

@@ -20,7 +20,7 @@ _SAFETY = 16
 _WORDS = (sympy.Tuple, words.grad, words.hess, words.gap, words.dot, words.norm)
 
 # disturb(name, value, size) is the value plus noise of that size; `name` picks the noise.
-Disturb = Callable[[Any, jax.Array, Any], jax.Array]
+Disturb = Callable[[Any, Any, Any], jax.Array]
 
 
 def with_rounding(quantity: Any, shared: Any, rows: Mapping[str, np.ndarray], size: int) -> tuple[Any, Any]:

@@ -63,4 +63,4 @@ def test_results_are_short_and_render_in_notebooks():
     report = lyapunov.check(discretize.run(METHOD, wavy, [3, 1], 20), bound.energy)
     for item in (METHOD.flow, METHOD, bound, report, lyapunov.certify(METHOD, CLASS)):
         assert len(repr(item)) < 900 and "object at" not in repr(item)
-        assert r"\nabla f" in item._repr_latex_()
+        assert item._repr_latex_().startswith(r"$$\begin{aligned}")

@@ -47,7 +47,8 @@ class ArcComparison(Comparison):
             return super().plot(ax, **style)
         ax = axes(ax)
         ax.plot(*_joined(self.flow_lines).T, color="C1", linestyle="--", label="flow $x' = -E^{-1}\\nabla f$")
-        ax.plot(*_joined(self.arcs).T, **({"color": "C0", "label": "search paths"} | style))
+        style = {"color": "C0", "label": "search paths"} | style
+        ax.plot(*_joined(self.arcs).T, **style)
         self.run.plot(ax, kind="path", linestyle="none", color="black", label="iterates")
         ax.legend()
         return ax

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from flows.metrics import BFGS, LBFGS, as_metric
+from flows.metrics.secant import Secant
 from flows.reductions import dot
 
 from .assembly import Part, between
@@ -30,7 +31,7 @@ class RobustDirection(Part):
         secant = as_metric(metric)
         if not isinstance(secant, BFGS | LBFGS):
             raise ValueError(f"the robust direction needs the metric 'bfgs' or 'lbfgs', got {metric!r}")
-        self.metric = secant
+        self.metric: Secant = secant
         self.m, self.M = between(m, "m", 0, 1), between(M, "M", 1)
         self.scale = None if scale is None else between(scale, "scale", 0)
 

@@ -134,7 +134,7 @@ class Arc(Path):
             image = jax.lax.cond(wanted, hessian, jnp.zeros_like, d)
             whole, products = solve(image), wanted.astype(jnp.int32)
         else:  # under the present E, the direction changed by E⁻¹z = s over the last step
-            whole, image, products = past.pair.s / past.length, past.pair.z / past.length, 0
+            whole, image, products = past.pair.s / past.length, past.pair.z / past.length, jnp.int32(0)
         along = dot(gradient, whole) / slope
         d_dot = whole - along * d
         excess = jnp.maximum(dot(d_dot, d_dot) / dot(d, d), dot(whole, image) / -slope - along**2)

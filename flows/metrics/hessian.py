@@ -60,6 +60,6 @@ def _conjugate_gradients(apply: LinearMap, b: jax.Array, guess: jax.Array) -> tu
         return u, residual, residual + after / square * direction, after, curvature > 0, iterations + 1
 
     residual = b - apply(guess)
-    first = (guess, residual, residual, residual @ residual, True, 0)
+    first: tuple[Any, ...] = (guess, residual, residual, residual @ residual, True, 0)
     u, _, _, square, positive, _ = jax.lax.while_loop(unfinished, iterate, first)
     return jnp.where(square <= enough, u, jnp.nan), positive

@@ -13,6 +13,7 @@ from .secant import Secant, curvature_of, unit_step
 PAIRS = 30
 MAX_STORED = 2**30  # numbers in the steps of one metric
 _POWER_STEPS = 8
+_MOST_REACH = 2.0
 
 
 class _Pairs(NamedTuple):
@@ -35,10 +36,10 @@ def refuse_many(pairs: int, size: int) -> None:
 
 
 class LimitedMemory(Secant):
-    memory: int = eqx.field(static=True)
+    memory: int = eqx.field(static=True, default=PAIRS)
 
-    def __init__(self, memory: int = PAIRS) -> None:
-        self.memory = count(memory, "memory", minimum=1)
+    def __check_init__(self) -> None:
+        count(self.memory, "memory", minimum=1)
 
     def empty(self, x: jax.Array, scale: jax.Array) -> _Pairs:
         refuse_many(self.memory, x.size)
@@ -104,7 +105,8 @@ class LSR1(LimitedMemory):
 
     It starts from B⁻¹ = cI with c below the inverse curvature, and applies only updates that enlarge B⁻¹, so B is
     positive definite. 1/c is twice the largest yᵀy/sᵀy in memory or, with sampled pairs, twice a power-method
-    estimate of the largest curvature.
+    estimate of the largest curvature. The newest pair goes first, and an update that another pair contradicts is
+    skipped, since no later one could undo it.
     """
 
     def update(self, memory: _Pairs, step: jax.Array, gradient_change: jax.Array) -> _Pairs:
@@ -128,14 +130,18 @@ class LSR1(LimitedMemory):
         def times(v: jax.Array, u: jax.Array) -> jax.Array:
             return c * v + (u @ v) @ u
 
-        def add(u: jax.Array, i: jax.Array) -> tuple[jax.Array, None]:
-            y = memory.y[i]
-            miss = memory.s[i] - times(y, u)
-            gain = miss @ y
-            enlarges = gain * memory.rho[i] > jnp.finfo(y.dtype).eps ** 0.5
-            return u.at[i].set(jnp.where(enlarges, miss, 0) / jnp.sqrt(jnp.where(enlarges, gain, 1))), None
+        def add(known: tuple[jax.Array, jax.Array], i: jax.Array) -> tuple[Any, None]:
+            u, reach = known  # reach is yᵀB⁻¹y/sᵀy for each pair: at most 1 while B⁻¹ is below the inverse Hessian
+            miss = memory.s[i] - times(memory.y[i], u)
+            gain = miss @ memory.y[i]
+            enlarges = gain * memory.rho[i] > jnp.finfo(gain.dtype).eps ** 0.5
+            new = miss / jnp.sqrt(jnp.where(enlarges, gain, 1))
+            after = reach + memory.rho * (memory.y @ new) ** 2
+            taken = enlarges & (jnp.max(after) <= _MOST_REACH)
+            return (u.at[i].set(jnp.where(taken, new, 0)), jnp.where(taken, after, reach)), None
 
-        u = jax.lax.scan(add, jnp.zeros_like(memory.s), memory.in_order())[0]
+        first = jnp.zeros_like(memory.s), c * memory.rho * jnp.sum(memory.y**2, axis=1)
+        u = jax.lax.scan(add, first, memory.in_order(), reverse=True)[0][0]
 
         def apply(v: jax.Array) -> jax.Array:  # by Woodbury's identity
             return (v - jnp.linalg.solve(c * jnp.eye(len(u), dtype=u.dtype) + u @ u.T, u @ v) @ u) / c

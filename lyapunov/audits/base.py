@@ -97,13 +97,16 @@ class Visited(NamedTuple):
 def revisit(origin: Origin) -> Visited:
     points = np.asarray(origin.states[xs[k]])
     values, gradients = map(np.array, zip(*(_evaluate(origin.objective, point) for point in points), strict=True))
-    extents = Extent(*(np.maximum.accumulate(size)[:-1] for size in (np.abs(values), np.abs(points).max(axis=1))))
-    noise = np.array(jax.vmap(Extent.noise)(extents, values[:-1], np.diff(points, axis=0)))
+    extents: Any = Extent._make(
+        np.maximum.accumulate(size)[:-1] for size in (np.abs(values), np.abs(points).max(axis=1))
+    )
+    noise = np.array(_noise(extents, values[:-1], np.diff(points, axis=0)))
     # Rounding x moves f too.
     return Visited(points, values, gradients, noise + 4 * EPS * rowwise(np.abs(gradients), np.abs(points))[:-1])
 
 
 _evaluate = jax.jit(Objective.value_and_grad)
+_noise = jax.jit(jax.vmap(Extent.noise))
 
 
 def rowwise(u: np.ndarray, v: np.ndarray) -> np.ndarray:

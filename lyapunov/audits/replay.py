@@ -37,7 +37,7 @@ def replay(
         memory, row = _measure(metric, objective, memory, *ends, theta[k], cubic[k], x_star, damped=damped)
         rows.append(row)
     if not rows:
-        return Measured(*np.zeros((4, 0)), np.zeros((0, 2)))
+        return Measured._make([*np.zeros((4, 0)), np.zeros((0, 2))])
     return jax.tree.map(lambda *column: np.array(column), *rows)
 
 

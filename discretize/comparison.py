@@ -58,7 +58,8 @@ class Comparison:
 
     def __repr__(self) -> str:
         if not self.success:
-            return f"Comparison(incomplete after {len(self.ts) - 1} steps; run: {self.run.status}; flow: {self.path.status})"
+            causes = f"run: {self.run.status}; flow: {self.path.status}"
+            return f"Comparison(incomplete after {len(self.ts) - 1} steps; {causes})"
         worst, (flow, method) = int(self.errors.argmax()), self.oscillations
         return f"Comparison(max_error={self.max_error:.3g} at step {worst}; oscillations: flow {flow}, method {method})"
 

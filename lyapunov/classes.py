@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import sympy
@@ -35,7 +35,7 @@ class FunctionClass:
         self.formulas: dict[str, sympy.Expr] = {"minimum": _F} | written
         self.params: Params = {}
 
-    @cached_property
+    @property
     def inequalities(self) -> dict[str, sympy.Expr]:
         """Each inequality by name, as an expression that is non-negative."""
         return {label: formula.xreplace(self.params) for label, formula in self.formulas.items()}
@@ -45,13 +45,23 @@ class FunctionClass:
         return type(self) in BUILT_IN.values()
 
     def __repr__(self) -> str:
-        shown = (f"{name}={float(value):g}" for name, value in self.constants.items() if value is not None)
+        shown = (f"{name}={_spelled(value)}" for name, value in self.constants.items() if value is not None)
         return f"{self.name}({', '.join(shown)})"
+
+
+def _spelled(constant: Any) -> str:
+    """Exactly, since what is proved for a class can be false for a nearby one."""
+    value = float(constant)
+    if constant is sympy.oo or (math.isfinite(value) and rational(value) == constant):
+        return f"{value:g}" if float(f"{value:g}") == value else repr(value)
+    return str(constant)
 
 
 def _read(written: Any, label: str) -> sympy.Expr:
     if isinstance(written, sympy.GreaterThan | sympy.LessThan):
         written = written.gts - written.lts
+    elif isinstance(written, sympy.Rel):
+        raise ValueError(f"{label} uses {written.rel_op}; write it with >= or <=, and an equation with both")
     expression = parse(written, label)
     require(expression, Kind.SCALAR, label)
     if stray := expression.free_symbols - {p, q, x_star}:
@@ -85,6 +95,11 @@ class _BuiltIn(FunctionClass):
         if numbers.get("mu") == self.L:
             words["mu"] = words["L"]
         self.formulas = dict(_formulas(self._define, **words))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name != "name" and name in vars(self):  # the inequalities would not follow
+            raise AttributeError(f"{name} of {self!r} cannot be changed; make a new class")
+        super().__setattr__(name, value)
 
     def _numbers(self) -> dict[str, Any]:
         """The arguments of `_define`."""

@@ -3,13 +3,14 @@
 import math
 import os
 from dataclasses import dataclass
+from decimal import Context
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from flint import fmpq
 
-from flows.parameters import describe as describe_params
 from flows.printing import display, prose, text
+from flows.vocabulary import Vector
 
 from ..classes import FunctionClass
 from ..energy import Energy
@@ -18,7 +19,8 @@ from .cycles import Cycle
 from .members import read_inequalities
 from .modes import Mode
 from .notation import equations
-from .numbers import DOWN, UP, as_float, rounded, safely, shown
+from .numbers import DOWN, UP, as_float, rounded, safely, shown, written
+from .reading import exact
 from .statement import Proof, System
 from .writing import expression, state_words
 
@@ -55,15 +57,13 @@ class Certificate:
         return self.proof is not None
 
     def _factor(self, level: fmpq, side: str) -> float:
-        if not self.equations.is_flow:
-            return as_float(level, side)
-        return 1.0 if level == 0 else max(safely(math.exp, min(as_float(level, side), 700.0), side), 0.0)
+        return max(as_float(safely(Context.exp, level, side) if self.equations.is_flow else level, side), 0.0)
 
     def _rate(self, level: fmpq, side: str) -> float:
         if self.equations.is_flow:
             return as_float(-level, side)
         other = UP if side == DOWN else DOWN
-        return math.inf if level <= 0 else 0.0 if level == 1 else -safely(math.log, as_float(level, other), other)
+        return math.inf if level <= 0 else as_float(-safely(Context.ln, level, other), side)
 
     @property
     def factor(self) -> float | None:
@@ -126,7 +126,7 @@ class Certificate:
     def _members(self) -> list[str]:
         if self.function_class.is_built_in:
             return [f"on {self.function_class!r},"]
-        listed = (f"  {text(written)} >= 0" for written in self.function_class.inequalities.values())
+        listed = (f"  {text(inequality)} >= 0" for inequality in self.function_class.inequalities.values())
         return ["on the class of functions with", *listed]
 
     def _lines(self) -> list[str]:
@@ -134,7 +134,9 @@ class Certificate:
         if self.system is None:
             subject = [f"for the {'flow' if flow else 'method'}", *(f"  {line}" for line in equations(self.equations))]
         else:
-            subject = [f"for {self.system.name}({describe_params(self.system.params)})"]
+            # Every digit is shown: the claim can be false for a nearby value.
+            scalars = ((name, c) for name, c in self.system.params.items() if not isinstance(name, Vector))
+            subject = [f"for {self.system.name}({', '.join(f'{name}={written(exact(c))}' for name, c in scalars)})"]
         limit = (
             f"rate above {shown(self.rate_bound, 8, UP)}"
             if flow

@@ -1,9 +1,9 @@
 """Deciding: a verified proof, a counterexample, or neither."""
 
-import math
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from decimal import Context
 from itertools import chain
 from typing import Any
 
@@ -16,19 +16,22 @@ from ..classes import FunctionClass
 from ..energy import as_energy
 from . import files
 from .certificate import Certificate
-from .counterexample import describe
+from .counterexample import describe, from_cycle
 from .cycles import find_cycle
 from .forms import Formula
 from .members import ClassFacts, class_facts
 from .modes import Mode, slowest_mode
-from .numbers import DOWN, UP, safely, shown
-from .reading import OutOfScope, exact, read_energy, read_system
+from .numbers import DOWN, UP, rounded, safely, shown
+from .reading import OutOfScope, exact, read_energy, read_system, starts_anywhere
 from .search.levels import Ladder
 from .search.searching import Search
 from .statement import Proof, System
 from .verifier import InvalidProof
 
 MAX_EXPONENT = 100
+
+_NO_STEP = "the implicit step has no unique solution on the class's quadratics"
+_OUT_OF_REACH = ", so no energy will do; but no run from its own start was found to fail"
 
 
 def certify(
@@ -50,12 +53,15 @@ def certify(
     def answer(**outcome: Any) -> Certificate:
         return Certificate(system, function_class, equations, lower, **outcome)
 
-    if mode and mode.reaches(fmpq(equations.neutral)):
-        return answer(witness=mode, reason=f"it does not converge on {describe(mode)}")
-    if mode and asked and mode.reaches(asked[1]):
-        return answer(witness=mode, reason=f"it converges more slowly than that on {describe(mode)}")
+    if mode and (failure := _failure(mode, equations, asked)):
+        if mode.from_rest or starts_anywhere(system):
+            return answer(witness=mode, reason=failure)
+        own = slowest_mode(equations, facts.curvatures, only_from_rest=True)
+        if own and (own_failure := _failure(own, equations, asked)):
+            return answer(witness=own, reason=own_failure)
+        return answer(reason=failure + _OUT_OF_REACH)
     if lower is None:
-        return answer(reason="its implicit step has no unique solution on the class's quadratics")
+        return answer(reason=_NO_STEP)
     search = Search(equations, facts, Ladder(lower, equations.neutral), given)
     if lower >= equations.neutral:
         return answer(reason="the class has quadratics that are as flat as one likes, so no one factor serves all")
@@ -69,11 +75,21 @@ def certify(
     if not equations.is_flow and facts.convex_members:
         low, high = facts.convex_members
         if cycle := find_cycle(equations, low, high):
-            return answer(witness=cycle, reason=f"it does not converge on {describe(cycle)}")
+            failure = f"it does not converge on {describe(cycle)}"
+            if starts_anywhere(system) or not from_cycle(system, equations, cycle).start:
+                return answer(witness=cycle, reason=failure)
+            return answer(reason=failure + _OUT_OF_REACH)
     missing = "no energy was found that contracts"
     if given:
         missing = f"this energy could not be proved both to contract and to bound the {facts.measure}"
     return answer(reason=f"{missing}, and no counterexample was found")
+
+
+def _failure(mode: Mode, system: System, asked: tuple[fmpq, fmpq] | None) -> str | None:
+    where = describe(mode) + ("" if mode.from_rest else ", when it does not start from rest")
+    if mode.reaches(fmpq(system.neutral)):
+        return f"it does not converge on {where}"
+    return f"it converges more slowly than that on {where}" if asked and mode.reaches(asked[1]) else None
 
 
 def _first_valid(proposals: Iterable[Proof], answer: Callable[..., Certificate]) -> Certificate | None:
@@ -92,6 +108,8 @@ def load(path: str | os.PathLike[str]) -> Certificate:
     except ValueError as error:
         raise InvalidProof(str(error)) from None
     lower = _lower_level(equations, facts, slowest_mode(equations, facts.curvatures))
+    if lower is None:  # what holds along every run is empty if there are no runs
+        raise InvalidProof(_NO_STEP)
     return Certificate(None, function_class, equations, lower, proof)
 
 
@@ -124,8 +142,8 @@ def _asked(system: System, factor: Any, rate: Any) -> tuple[fmpq, fmpq] | None:
     value = -exact(number(rate, "rate", positive=True)) if factor is None else exact(factor)
     if system.is_flow == (factor is None):
         return value, value + abs(value) / 10**60
-    convert = math.log if system.is_flow else math.exp
-    return exact(safely(convert, float(value), DOWN)), exact(safely(convert, float(value), UP))
+    convert = Context.ln if system.is_flow else Context.exp
+    return rounded(safely(convert, value, DOWN), 16, DOWN), safely(convert, value, UP)
 
 
 def _given(energy: Any, system: System) -> Formula:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import accumulate
 from typing import Any
 
 import sympy
@@ -115,8 +115,8 @@ def _where_non_negative(conditions: list[fmpq_poly]) -> list[Interval]:
         return all(condition(c) >= 0 for condition in conditions)
 
     found: list[Interval] = []
-    for (_, low), (high, _) in pairwise([*edges, (None, None)]):
-        assert low is not None
+    lows = accumulate((above for _, above in edges), max)  # one root can lie within the bracket of another
+    for low, high in zip(lows, [*(below for below, _ in edges[1:]), None], strict=True):
         joins = bool(found) and found[-1][1] == low
         if (high is None or low < high) and holds(low + 1 if high is None else (low + high) / 2):
             found.append((found.pop()[0] if joins else low, high))

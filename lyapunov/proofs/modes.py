@@ -62,11 +62,13 @@ class Mode:
         return level
 
 
-def slowest_mode(system: System, curvatures: Sequence[Interval]) -> Mode | None:
+def slowest_mode(system: System, curvatures: Sequence[Interval], *, only_from_rest: bool = False) -> Mode | None:
     """The worst motion found among the quadratics, from rest if that is as bad as any."""
     worst = None
     for curvature in _candidates(system, curvatures):
         for mode in _modes(system, curvature):
+            if only_from_rest and not mode.from_rest:
+                continue
             if worst is None or mode.estimate > worst.estimate + 1e-14 * abs(worst.estimate):
                 worst = mode
         if worst and curvatures[-1][1] is None and worst.estimate > system.neutral:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal, Inexact
 
 from flint import fmpq
 
@@ -24,10 +24,13 @@ def as_float(value: fmpq, side: str) -> float:
     return float(_decimal(value, 15, side))
 
 
-def safely(function: Callable[[float], float], value: float, side: str) -> float:
-    """exp or log, moved past its rounding error."""
-    result = function(value)
-    return result + (4 if side == UP else -4) * math.ulp(result) * max(1.0, abs(value))
+def safely(function: Callable[[Context, Decimal], Decimal], value: fmpq, side: str) -> fmpq:
+    """`Context.exp` or `Context.ln`, on the given side of its true value and within the range of a float."""
+    context = Context(prec=60, Emin=-240, Emax=300, traps=[], flags=[])
+    result = function(context, _decimal(value, context.prec, side))
+    if context.flags[Inexact]:
+        result = context.next_plus(result) if side == UP else context.next_minus(result)
+    return fmpq(*result.as_integer_ratio())
 
 
 def shown(value: fmpq | float, digits: int, side: str = NEAREST) -> str:

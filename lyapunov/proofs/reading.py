@@ -12,7 +12,7 @@ from flint import fmpq
 
 from discretize.method import Method
 from discretize.recurrence import Recurrence
-from discretize.sequences import k, offset, shift
+from discretize.sequences import k, offset, shift, xs
 from flows import vocabulary as words
 from flows.algebra import Kind, kind, linear_terms
 from flows.flow import Flow, wrong_argument
@@ -142,6 +142,13 @@ def read_system(system: Any) -> System:
     if isinstance(system, Flow):
         return _read_flow(system)
     raise TypeError(f"system must be a Method or a Flow, got {wrong_argument(system)}")
+
+
+def starts_anywhere(system: Method | Flow) -> bool:
+    """Whether a run can be given any state. A custom `start` for x[k], or a custom `initial`, may rule some out."""
+    if isinstance(system, Flow):
+        return bool(system.initial[: system.order] == (words.x0, words.v0)[: system.order])
+    return bool(_at_rest((system.recurrence.start[xs[k]],)) == [words.x0])
 
 
 def _read_flow(flow: Flow) -> System:

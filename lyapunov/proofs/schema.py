@@ -134,13 +134,10 @@ def _points(
     listed = notation.read_definitions(_list(lines, 2 * MAX_POINTS, "points"))
     if stray := [name for name in listed if not re.fullmatch("[yz][0-9]+", name)]:
         raise InvalidProof(f"a point must be called y1, y2, ... or z1, z2, ..., not {stray[0]}")
-    atoms = {name for vector in (*vectors, *listed.values()) for name in vector} | set(map(grad_name, gaps))
+    atoms = {name for vector in (*vectors, *listed.values()) for name in vector}
+    atoms |= {grad_name(name) for name in gaps if name != STAR}
     points = {name: atom(name) for name in variables if grad_name(name) in atoms} | listed
-    if (
-        unknown := atoms
-        - {*variables, STAR, *map(grad_name, points)}
-        - {grad_name(STAR) for name in gaps if name == STAR}
-    ):
+    if unknown := atoms - {*variables, STAR, *map(grad_name, points)}:
         raise InvalidProof(f"{min(unknown)} is not defined")
     return points
 

@@ -123,7 +123,9 @@ def theorem(system: System, function_class: FunctionClass, proof: Proof) -> str:
     energy = proof.energy.at({name: atom(name) for name in system.update}, points.locate)
     own = {point: position for point, position in points.within(energy).items() if point not in system.points}
     members = _text(function_class.name)
-    if function_class.is_built_in:
+    if not function_class.is_built_in:  # its name says nothing, so the theorem points to what it assumes
+        members += ", of which we assume only the inequalities $I \\ge 0$ listed in the proof"
+    else:
         constants = ((name if name == "L" else "\\" + name, c) for name, c in function_class.constants.items())
         shown_as = [
             f"${n} = " + (r"\infty" if c == sympy.oo else _exact(exact(c))) + "$" for n, c in constants if c is not None
@@ -138,8 +140,8 @@ def theorem(system: System, function_class: FunctionClass, proof: Proof) -> str:
     parts = [
         rf"\paragraph{{Theorem.}} Let $f$ be {proof.smoothness(system)},",
         f"and of the class {members}.",
-        r"Let $x_\star$ be a minimiser, and let $F = f - f_\star$. Along every "
-        + ("solution of" if system.is_flow else "run of"),
+        r"Let $x_\star$ be a minimiser for which the inequalities of the class hold, and let $F = f - f_\star$.",
+        "Along every " + ("solution of" if system.is_flow else "run of"),
         _lines(*filter(None, (_update(system, name) for name in system.update)), *_definitions(system.points)),
         "the energy",
         _lines(f"V = {_scalar(energy)}", *_definitions(own)),

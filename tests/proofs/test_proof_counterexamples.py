@@ -13,7 +13,7 @@ import discretize
 import flows
 import lyapunov
 from discretize import k, xs
-from flows import grad, x0
+from flows import dot, grad, norm, t, v0, x, x0, x_star
 from lyapunov import Convex, PolyakLojasiewicz, QuasarConvex, StronglyConvex, StronglyQuasiconvex, certify
 
 POLYAK = discretize.heavy_ball(Fraction(1, 9), Fraction(4, 9))
@@ -55,9 +55,45 @@ def test_a_mode_that_rest_does_not_excite_comes_with_its_state():
     z = sympy.IndexedBase("z")
     update = [sympy.Eq(xs[k + 1], xs[k] - grad(xs[k]) + z[k]), sympy.Eq(z[k + 1], -1.1 * z[k])]
     method = discretize.Method(update, start={xs[k]: x0, z[k]: 0})
-    example = certify(method, StronglyConvex(0.5, 1)).counterexample
+    answer = certify(method, StronglyConvex(0.5, 1))
+    example = answer.counterexample
+    assert "does not start from rest" in answer.reason
     assert abs(example.run(80).xs[-1]) > 100
     assert abs(discretize.run(method, example.f, example.x0, steps=80).xs[-1]) < 1e-9
+
+
+@pytest.mark.parametrize(
+    ("system", "asked"),
+    [
+        (discretize.Method(sympy.Eq(xs[k + 1], xs[k] - 3 * grad(xs[k])), start={xs[k]: x0 - grad(x0)}), {}),
+        (flows.Flow(x.diff(t) - grad(x), initial=(x0 - grad(x0),)), {}),
+        (flows.Flow(x.diff(t, 2) - grad(x), initial=(x0, v0 - grad(x0))), {}),
+        (flows.Flow(x.diff(t, 2) + 3 * x.diff(t) + 2 * grad(x), initial=(x0, -2 * grad(x0))), {"rate": 3}),
+    ],
+)
+def test_a_state_that_the_start_rules_out_refutes_nothing(system, asked):
+    answer = certify(system, StronglyConvex(1, 1), **asked)
+    assert (answer.status, answer.counterexample) == ("undecided", None)
+    assert "its own start" in answer.reason
+
+
+def test_a_custom_start_is_refuted_by_a_run_from_it():
+    method = discretize.Method(sympy.Eq(xs[k + 1], xs[k] - 3 * grad(xs[k])), start={xs[k]: x0 - grad(x0) / 2})
+    example = certify(method, StronglyConvex(1, 2)).counterexample
+    assert (example.curvature, example.start) == (1, {})
+    assert example.run(10).xs[-1] == pytest.approx(2**9)
+
+
+def test_a_cycle_that_the_start_rules_out_refutes_nothing():
+    update = sympy.Eq(xs[k + 1], xs[k] + 4 * (xs[k] - xs[k - 1]) / 9 - grad(xs[k]) / 9)
+    assert certify(discretize.Method(update, start={xs[k]: 0, xs[k - 1]: 0}), StronglyConvex(1, 25)).witness is None
+
+
+def test_a_curvature_between_two_close_roots_is_no_member():
+    g, e = grad(lyapunov.p), lyapunov.p - x_star
+    close = [norm(g) ** 2 >= 2 * norm(e) ** 2, dot(g, e) >= 1.41421356237309 * norm(e) ** 2]
+    members = lyapunov.FunctionClass([*close, norm(g) ** 2 <= 4 * norm(e) ** 2])
+    assert certify(discretize.gradient_descent(0.1), members, factor=0.5).witness.curvature ** 2 >= 2
 
 
 @pytest.mark.parametrize(

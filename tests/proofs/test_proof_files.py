@@ -76,6 +76,36 @@ def test_version_1_keeps_opening():
     assert "StronglyQuasiconvex(gamma=0.5, L=6)" in repr(proof)
 
 
+def test_the_printed_claim_is_not_rounded_into_a_false_one(tmp_path):
+    proof = certify(discretize.gradient_descent(0.19999996), StronglyConvex(Fraction(1, 3), 9.999996))
+    proof.save(tmp_path / "proof.json")
+    assert "step=0.19999996" in repr(proof)
+    assert "StronglyConvex(mu=1/3, L=9.999996)" in repr(load(tmp_path / "proof.json"))
+
+
+def test_a_gradient_at_the_minimiser_is_not_a_word_of_the_format(proofs, tmp_path):
+    proofs[-1].save(tmp_path / "proof.json")
+    content = json.loads((tmp_path / "proof.json").read_text())
+    content["class"]["inequalities"]["bound"]["terms"] += ["1*gap(x_star)", "1*norm(grad(x_star))**2"]
+    with pytest.raises(InvalidProof, match="not defined"):
+        load_bytes(tmp_path, resealed(content))
+
+
+def test_a_step_that_cannot_be_taken_proves_nothing(tmp_path):
+    """On this class z1 exists only if x is the minimiser, so a method that stands still "contracts" on every run."""
+    certify(discretize.gradient_descent(1), StronglyConvex(1, 1)).save(tmp_path / "proof.json")
+    content = json.loads((tmp_path / "proof.json").read_text())
+    content["method"]["update"] = ["x[k] <- x[k] + grad(z1) - grad(z2)"]
+    content["method"]["points"] = ["z1 = x[k] + grad(z1)", "z2 = x[k] + 2*grad(z1) - grad(z2)"]
+    content |= {"energy": {"terms": ["1*norm(x[k] - x_star)**2"], "points": []}, "points": []}
+    del content["claims"]["ceiling"]
+    content["claims"]["floor"] |= {"floor": "1", "uses": []}
+    uses = [{"weight": "10", "inequality": "curvature", "p": "z1", "q": other} for other in ("z2", "x_star")]
+    content["claims"]["decrease"] |= {"factor": "0.5", "uses": uses}
+    with pytest.raises(InvalidProof, match="no unique solution"):
+        load_bytes(tmp_path, resealed(content))
+
+
 def test_each_altered_number_is_rejected(tmp_path):
     certify(discretize.heavy_ball(1, 0.5), CONVEX).save(tmp_path / "good.json")
     text = (tmp_path / "good.json").read_text()

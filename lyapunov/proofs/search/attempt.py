@@ -99,6 +99,7 @@ class Attempt:
         watched = self._watched(system.rest) + [point for _, point in measure.gaps]
         watched += self.points.behind(system.rest.values())
         energy = proof.energy.at(system.rest, locate)
+        watched += self.points.within(energy)  # a custom start can put a remembered gradient at a point of its own
         if (found := ratio(self.frame, self.facts, self.points, watched, energy, measure, up=True)) is None:
             return proof
         return replace(proof, ceiling=found[0], points=self._added_points(), uses={**proof.uses, "ceiling": found[1]})

@@ -48,7 +48,7 @@ def quadratic(n: int, spectrum: tuple[float, float] = (0.1, 100)) -> Case:
     """Rotated, unless the matrix would be huge."""
     problem = problems.quadratic(np.geomspace(*spectrum, n), seed=0 if n <= 100 else None)
     (data,) = problem.data
-    matrix = data.T @ data if data.ndim == 2 else None
+    matrix = data if data.ndim == 2 else None
     apply = (lambda v: data * v) if matrix is None else matrix.dot
     name = f"quadratic, condition {spectrum[1] / spectrum[0]:.0e}"
     return Case(name, problem, problem.x0, apply, lambda x, v: apply(v), lambda x: matrix)

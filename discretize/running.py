@@ -11,7 +11,8 @@ from flows import vocabulary as words
 from flows.compiling import compiled, rounded_length, while_loop
 from flows.functions import UserFunction
 from flows.objective import Objective, read_problem
-from flows.parameters import count
+from flows.parameters import count, is_traced
+from flows.parcel import Parcel
 from flows.precision import double_precision, is_eager
 from flows.printing import text
 from flows.status import Status
@@ -69,7 +70,7 @@ def run(
         result = _until_failure(
             stepper, objective, start, summary, steps, stride, capacity=capacity, small=objective.facts.small
         )
-        saved, last, first, outcome = jax.tree.map(np.asarray, result)
+        saved, last, first, outcome = result.open()
         taken, code = outcome.tolist()
         if taken == 0 and code != Status.FINISHED.code:
             objective.refuse_bad_start(start)
@@ -85,7 +86,8 @@ def run(
         states |= {entry: details[text(entry)] for entry in stepper.plan.recorded}
         details = {name: layout.unflatten(column) for name, column in details.items()}
         begin |= dict(zip(stepper.plan.recurrence.state[1:], first, strict=True))
-    ts = method.h * indices + method.t0 if not is_eager() else indices * float(method.h) + float(method.t0)
+    h, t0 = (value if is_traced(value) else float(value) for value in (method.h, method.t0))
+    ts = indices * h + t0
     points = layout.unflatten(saved.x if keep is None else last[None])
     origin = Origin(method, objective, states if keep is None else {}, begin, every=every)
     return Trajectory(ts, points, saved.value, valid, code, taken, None, saved.kept, details, origin)
@@ -116,7 +118,7 @@ def _outcome(taken: jax.Array, code: jax.Array) -> jax.Array:
 @compiled("capacity")
 def _until_failure(
     stepper: Stepper, objective: Objective, x0: jax.Array, summary: Any, steps: Any, every: Any, *, capacity: int
-) -> tuple[_Row, Any, tuple[Any, ...], jax.Array]:
+) -> Parcel:
     first, limit, earlier = _begin(stepper, objective, x0)
 
     def save(saved: _Row, iterate: Iterate, taken: Any) -> _Row:
@@ -141,7 +143,8 @@ def _until_failure(
     real = is_real(end)
     saved = jax.lax.cond(real, lambda: save(saved, end, index), lambda: saved)
     last = None if last is None else jnp.where(real, end.x, last)
-    return saved, last, earlier, _outcome(jnp.where(real, index, jnp.maximum(index - 1, 0)), verdict(end, limit))
+    taken = jnp.where(real, index, jnp.maximum(index - 1, 0))
+    return Parcel.of((saved, last, earlier, _outcome(taken, verdict(end, limit))))
 
 
 @compiled("steps", "every")

@@ -1,6 +1,7 @@
 """The function being minimised, on flat vectors."""
 
 import warnings
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import jax
@@ -81,7 +82,7 @@ def read_problem(f: Any, x0: Any, args: Any = ()) -> tuple[Objective, Any]:
     """`f(x, *args)` as a checked objective, and x0 as a flat vector."""
     if not callable(f):
         raise TypeError(f"f must be a function of x, got {f!r}")
-    if getattr(f, "__module__", "").startswith("flows.problems") and hasattr(f, "__name__"):
+    if isinstance(f, FunctionType) and f.__name__[0] != "_" and str(f.__module__).startswith("flows.problems."):
         raise TypeError(f"f is the factory {f.__name__} itself; call it first, as in problems.{f.__name__}(...)")
     layout, start = read_start(x0)
     function = UserFunction.of(f, args if isinstance(args, tuple) else (args,))

@@ -5,6 +5,7 @@ import numbers
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from fractions import Fraction
+from functools import cache
 from typing import Any
 
 import sympy
@@ -16,7 +17,12 @@ Params = dict[sympy.Symbol, Any]
 
 def is_traced(value: Any) -> bool:
     """Whether a value is a JAX tracer, told without importing JAX."""
-    return any(base.__name__ == "Tracer" for base in type(value).__mro__)
+    return _is_tracer_type(type(value))
+
+
+@cache
+def _is_tracer_type(kind: type) -> bool:
+    return any(base.__name__ == "Tracer" for base in kind.__mro__)
 
 
 def number(value: Any, name: str, *, minimum: float | None = None, positive: bool = False) -> Any:

@@ -5,7 +5,6 @@ from typing import Any
 
 import diffrax
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -18,6 +17,7 @@ from .integration.field import Field, make_field
 from .integration.settings import read_settings
 from .objective import read_problem
 from .parameters import is_traced, value_of
+from .parcel import Parcel
 from .precision import double_precision, is_eager
 from .printing import text
 from .status import Status
@@ -103,15 +103,14 @@ def _from_python(system: Field, ts: Any, settings: Settings, solver: Any) -> Pat
     """The stiff solver is compiled only if the explicit one gives up."""
     small = system.objective.facts.small
     room = rounded_length(len(ts), min(144, 2**12 // system.x0.size))
-    ts = np.concatenate([ts, np.full(room - len(ts), ts[-1])])
+    ts = ts.take(np.arange(room), mode="clip")
     numbers, present = _pack_settings(settings)
     arrays, rest = (None, solver) if isinstance(solver, str) else driver.static_parts(solver, None)
-    path, handover = _stage(system, None, ts, numbers, arrays, present=present, small=small, rest=rest)
-    if np.asarray(path.outcome)[1] == Status.STIFF.code:
-        path, _ = _stage(
-            system, handover._replace(ys=path.ys), ts, numbers, None, present=present, small=small, rest="stiff"
-        )
-    return jax.tree.map(np.asarray, path)
+    path, handover = _stage(system, None, ts, numbers, arrays, present=present, rest=rest, small=small).open()
+    if path.outcome[1] == Status.STIFF.code:
+        handover = handover._replace(ys=path.ys)
+        path, _ = _stage(system, handover, ts, numbers, None, present=present, rest="stiff", small=small).open()
+    return path
 
 
 def _pack_settings(settings: Settings) -> tuple[np.ndarray, tuple[bool, ...]]:
@@ -122,13 +121,13 @@ def _pack_settings(settings: Settings) -> tuple[np.ndarray, tuple[bool, ...]]:
 @compiled("present", "rest")
 def _stage(
     system: Field, earlier: Progress | None, ts: Any, numbers: Any, arrays: Any, *, present: Any, rest: Any
-) -> tuple[Path, Progress]:
+) -> Parcel:
     settings = Settings(*(number if given else None for number, given in zip(numbers, present, strict=True)))
     solver = rest if isinstance(rest, str) else eqx.combine(arrays, rest[1].unflatten(rest[0]))[0]
     system, progress = driver.begin(system, settings)
     progress = driver.advance(system, earlier or progress, ts, settings, solver, driver.Undifferentiated())
     path = driver.conclude(system, progress, ts)
-    return path, progress._replace(ys=None)
+    return Parcel.of((path, progress._replace(ys=None)))
 
 
 @eqx.filter_jit

@@ -1,6 +1,7 @@
 """Why a simulation or a run ended."""
 
 from enum import StrEnum
+from functools import cached_property
 
 
 class Status(StrEnum):
@@ -19,7 +20,7 @@ class Status(StrEnum):
     SEARCH_FAILED = "the step search found no acceptable point"
     STIFF = "stiff: the explicit solver cannot finish"
 
-    @property
+    @cached_property
     def code(self) -> int:
         return _MEMBERS.index(self)
 

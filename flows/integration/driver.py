@@ -162,11 +162,15 @@ def _first_step(t: jax.Array, end: jax.Array, size: jax.Array, speed: jax.Array)
 
 def conclude(system: Field, progress: Progress, ts: jax.Array) -> Path:
     """The saved states with their values. A path that stopped early ends at the state where it did."""
+    return single_kernel(lambda progress: _conclude(system, progress, ts), progress)
+
+
+def _conclude(system: Field, progress: Progress, ts: jax.Array) -> Path:
     code, reached = progress.watch.code, ts <= progress.t
     count = jnp.sum(reached)
     count += (count < len(ts)) & ((count == 0) | (ts[count - 1] < progress.t))
     times, ys = jnp.where(reached, ts, progress.t), _merge(reached, progress.ys, progress.y)
-    values, velocities = single_kernel(lambda rows: jax.lax.map(lambda row: system.observe(*row), rows), (times, ys))
+    values, velocities = jax.lax.map(lambda row: system.observe(*row), (times, ys))
     # The gradient can stay finite where f is not, so the solver alone does not notice leaving the domain.
     first_value = system.objective.value(system.x0)
     real = jnp.abs(values) < value_limit(first_value)
@@ -182,7 +186,8 @@ def conclude(system: Field, progress: Progress, ts: jax.Array) -> Path:
 
 
 def select_rows(path: Path, rows: Any) -> Path:
-    return jax.tree.map(lambda column: column[rows], path._replace(outcome=None))._replace(outcome=path.outcome)
+    states = tuple(column[rows] for column in path.ys)
+    return Path(path.ts[rows], states, path.values[rows], path.velocities[rows], path.outcome)
 
 
 def repeat_last(path: Path) -> Path:

@@ -15,8 +15,21 @@ def _diagonal_quadratic(x: jax.Array, spectrum: jax.Array) -> jax.Array:
     return jnp.sum(spectrum * x**2) / 2
 
 
-def _rotated_quadratic(x: jax.Array, root: jax.Array) -> jax.Array:
-    return jnp.sum((root @ x) ** 2) / 2
+def _rotated_quadratic(x: jax.Array, matrix: jax.Array) -> jax.Array:
+    return _half_form(x, matrix)
+
+
+@jax.custom_jvp
+def _half_form(x: jax.Array, matrix: jax.Array) -> jax.Array:
+    return x @ (matrix @ x) / 2
+
+
+@_half_form.defjvp
+def _half_form_slope(primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
+    """The matrix is a symmetric constant, so one product gives the value and the gradient."""
+    x, matrix = primals
+    gradient = matrix @ x
+    return x @ gradient / 2, gradient @ tangents[0]
 
 
 def quadratic(spectrum: Any, *, seed: int | None = None) -> Problem:
@@ -28,7 +41,8 @@ def quadratic(spectrum: Any, *, seed: int | None = None) -> Problem:
     function, data = _diagonal_quadratic, values
     if seed is not None:
         rotation = np.linalg.qr(np.random.default_rng(seed).normal(size=(values.size, values.size)))[0]
-        function, data = _rotated_quadratic, np.sqrt(values)[:, None] * rotation
+        root = np.sqrt(values)[:, None] * rotation
+        function, data = _rotated_quadratic, root.T @ root
     mu, ones = float(values.min()), np.ones(values.size)
     return Problem(function, (data,), "quadratic", ones, 0 * ones, 0.0, mu or None, float(values.max()), mu or None)
 

@@ -70,13 +70,19 @@ class LBFGS(LimitedMemory):
         order = memory.in_order()
 
         def solve(v: jax.Array) -> jax.Array:
+            # Each pass skips the empty places, which are most of the ring in a short run.
             def back(v: jax.Array, i: jax.Array) -> tuple[jax.Array, jax.Array]:
-                weight = rho[i] * (s[i] @ v)
-                return v - weight * y[i], weight
+                def remove(v: jax.Array) -> tuple[jax.Array, jax.Array]:
+                    weight = rho[i] * (s[i] @ v)
+                    return v - weight * y[i], weight
+
+                return jax.lax.cond(rho[i] > 0, remove, lambda v: (v, rho[i]), v)
 
             def forth(v: jax.Array, pair: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
                 i, weight = pair
-                return v + (weight - rho[i] * (y[i] @ v)) * s[i], None
+                return jax.lax.cond(
+                    rho[i] > 0, lambda v: v + (weight - rho[i] * (y[i] @ v)) * s[i], lambda v: v, v
+                ), None
 
             v, weights = jax.lax.scan(back, v, order, reverse=True)
             return jax.lax.scan(forth, scale * v, (order, weights))[0]

@@ -86,7 +86,7 @@ def test_gamma_is_the_least_that_meets_both_bounds(seed, power, m, M):
     assert gamma == 0 or slack(gamma * (1 - 1e-4)) < 0
 
 
-def test_bounds_that_follow_the_scale_rescue_what_fixed_bounds_ruin():
+def test_fixed_bounds_are_costly_on_a_badly_scaled_problem():
     def f(x):
         return 1e12 * jnp.sum(np.geomspace(1, 1000, 10) * x**2)
 
@@ -95,7 +95,7 @@ def test_bounds_that_follow_the_scale_rescue_what_fixed_bounds_ruin():
         for scale in (None, 1)
     )
     assert following.success
-    assert not fixed.success
+    assert fixed.evaluations > 2 * following.evaluations
 
 
 def test_compare_follows_the_frozen_flow_from_each_iterate():

@@ -74,6 +74,6 @@ def make_plan(
     carried = (*recurrence.state, *sorted(gradients, key=sympy.default_sort_key))
     at_rest = {} if v0 in given else {v0: sympy.S.Zero}
     first = {e: given_symbol(e) if e in given else begin.xreplace(at_rest) for e, begin in recurrence.start.items()}
-    start = {entry: tidy(entry.xreplace(first).xreplace({k: sympy.S.Zero})) for entry in carried}
+    start = {entry: tidy(entry.xreplace(first)) for entry in carried}
     recorded = tuple(e for e in recurrence.state if e.base != xs and shift(e, 1) in recurrence.solved)
     return Plan(recurrence, symbols, carried, start, recorded, sympy.Tuple(*recurrence.solved.values()).has(x0))

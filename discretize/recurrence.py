@@ -6,7 +6,7 @@ from functools import cached_property
 
 import sympy
 
-from flows.algebra import Kind, kind, linear_terms, tidy
+from flows.algebra import linear_terms, tidy
 from flows.isolation import isolate
 from flows.printing import text
 from flows.vocabulary import grad, x0
@@ -82,22 +82,16 @@ def _reaches(solved: Mapping[sympy.Indexed, sympy.Expr]) -> dict[sympy.Indexed, 
 
 
 def _eliminate(solved: dict[sympy.Indexed, sympy.Expr]) -> dict[sympy.Indexed, sympy.Expr]:
-    """Take the entries that occur only linearly out of each cycle, so that Newton's method has fewer unknowns."""
+    """Gauss–Jordan elimination within each cycle, after which its entries occur in it only inside gradients."""
+    needs = _reaches(solved)
     for entry in sorted(solved, key=lambda entry: entry.base == xs):
-        needs = _reaches(solved)
         cycle = [other for other in solved if other in needs[entry] and entry in needs[other]]
-        if cycle and all(_is_linear_in(solved[other], entry) for other in cycle):
-            for other in cycle:
-                if other != entry:
-                    solved[other] = isolate(other - solved[other].xreplace({entry: solved[entry]}), other)
+        if any(weight.has(sympy.Indexed) for other in cycle for weight in linear_terms(solved[other]).values()):
+            continue  # a Hessian or a norm makes these equations nonlinear, which is left to Newton's method
+        for other in cycle:
+            if (weight := linear_terms(solved[other]).get(entry)) is not None:
+                solved[other] = isolate(other - solved[other] - weight * (solved[entry] - entry), other)
     return solved
-
-
-def _is_linear_in(formula: sympy.Expr, entry: sympy.Indexed) -> bool:
-    return all(
-        kind(coefficient) is Kind.SCALAR and not coefficient.has(entry) and (atom == entry or not atom.has(entry))
-        for atom, coefficient in linear_terms(formula).items()
-    )
 
 
 def _order(

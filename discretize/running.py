@@ -21,7 +21,7 @@ from flows.trajectory import Origin, Trajectory
 from .method import Method
 from .sequences import k, xs
 from .stepper import Iterate, Solver, Stepper, value_limit, verdict
-from .stepping import RecurrenceStepper, make_stepper, require_method
+from .stepping import RecurrenceStepper, make_stepper, refuse_singular_start, require_method
 
 MAX_STEPS = 2**31 - 2
 MAX_SAVED = 2**31  # numbers
@@ -74,6 +74,7 @@ def run(
         taken, code = outcome.tolist()
         if taken == 0 and code != Status.FINISHED.code:
             objective.refuse_bad_start(start)
+            refuse_singular_start(method)
         rows = -(-taken // every) + 1
         saved, valid = jax.tree.map(lambda column: column[:rows], saved), np.ones(rows, bool)
         indices = np.arange(rows, dtype=float) if every == 1 else np.minimum(np.arange(rows) * every, taken)

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import sympy
 
 from flows import vocabulary as words
+from flows.algebra import linear_terms
 from flows.evaluation import Evaluator, pack, unpack
 from flows.flow import wrong_argument
 from flows.layout import Layout
@@ -50,7 +51,7 @@ class RecurrenceStepper:
 
     def start(self, objective: Objective, x0: jax.Array) -> Iterate:
         given = dict(zip(map(given_symbol, self.given_entries), self.given, strict=True))
-        evaluate = self.evaluator(objective, given | {words.x0: x0}, None)
+        evaluate = self.evaluator(objective, given | {words.x0: x0, k: jnp.zeros((), x0.dtype)}, None)
         values = {entry: evaluate.vector(begin) for entry, begin in self.plan.start.items()}
         x, gradient = values[_HELD[0]], values.get(_HELD[1])
         metric = None if self.metric is None else self.metric.start(objective, x, gradient)
@@ -120,6 +121,15 @@ def _solve_implicit(
     root, found = fixed_point(update, jnp.concatenate([evaluate.known.get(g, evaluate(xs[k])) for g in guesses]))
     evaluate.known.update(named(root))
     return found
+
+
+def refuse_singular_start(method: Method | Solver) -> None:
+    """Raise if a coefficient is infinite at k = 0. Like a bad x0, this is looked for only after a failure."""
+    if isinstance(method, Method):
+        weights = (w for formula in method.recurrence.solved.values() for w in linear_terms(formula).values())
+        for weight in weights:
+            if not weight.has(sympy.Indexed, sympy.Min, sympy.Max) and weight.subs(k, 0).has(sympy.zoo, sympy.nan):
+                raise ValueError(f"the coefficient {text(weight)} is infinite at k = 0; use k + 1, or derive with t0=h")
 
 
 def require_method(method: Any) -> None:

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jax.extend.core import get_opaque_trace_state
 
+from .array_aliases import aliased_arrays
 from .parameters import is_traced, number
 
 P = ParamSpec("P")
@@ -27,7 +28,7 @@ def double_precision(function: Callable[P, R]) -> Callable[P, R]:
     def wrapped(*args: P.args, **kwargs: P.kwargs) -> R:
         if not is_eager():
             return function(*args, **kwargs)
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), aliased_arrays:
             return function(*args, **kwargs)
 
     return wrapped

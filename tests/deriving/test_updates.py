@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import discretize
 import flows
+import lyapunov
 from discretize import Method, derive, h, k, run, schemes, xs
 from flows import grad, t, x
 
@@ -167,3 +168,20 @@ def test_a_factory_in_place_of_its_result_is_named():
         derive(flows.heavy_ball, schemes.rk4, 0.1)
     with pytest.raises(TypeError, match="runge_kutta itself; call it"):
         derive(FLOW, schemes.runge_kutta, 0.1)
+
+
+def test_a_coefficient_that_is_infinite_at_the_first_step_is_named_unless_it_is_capped():
+    with pytest.raises(ValueError, match="infinite at k = 0"):
+        run(Method(sympy.Eq(xs[k + 1], xs[k] - grad(xs[k]) / k)), wavy, START, 3)
+    capped = flows.Flow(x.diff(t, 2) + sympy.Min(2, 3 / t) * x.diff(t) + grad(x))
+    loop = inertial_loop(wavy_gradient, START, 30, 0.04, lambda i: 1 - 3 / max(i, 7.5), ahead=True)
+    np.testing.assert_allclose(run(derive(capped, schemes.look_ahead, 0.2), wavy, START, 30).xs, loop, atol=1e-12)
+
+
+def test_implicit_euler_with_a_shifted_gradient_runs_and_is_proved():
+    method = derive(flows.Flow(x.diff(t, 2) + x.diff(t) + grad(x + x.diff(t) / 2)), schemes.implicit_euler, 0.5)
+    inverse = np.linalg.inv(np.eye(2) - 0.5 * np.array([[0, 1], [-3, -2.5]]))
+    result = run(method, bowl, 1.0, 10, args=3.0)
+    assert result.x == pytest.approx(np.linalg.matrix_power(inverse, 10)[0, 0], abs=1e-12)
+    proof = lyapunov.assert_contracts(method, lyapunov.StronglyConvex(1, 10))
+    assert lyapunov.check(result, proof.energy, factor=proof.factor)

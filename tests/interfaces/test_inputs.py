@@ -137,3 +137,17 @@ def test_a_gradient_reaches_what_f_closes_over():
         return discretize.run(discretize.gradient_descent(0.5), lambda p: (p - centre) ** 2 / 2, 0.0, 2).x
 
     assert jax.grad(end)(3.0) == 0.75
+
+
+def test_our_float64_and_the_users_float32_can_share_an_array_in_either_order():
+    for ours_first in (True, False):
+        centre = np.array([0.1, 0.2])
+
+        def f(point, centre=centre):
+            return jnp.sum((point - centre) ** 2) / 2
+
+        theirs = jax.jit(f)
+        if not ours_first:
+            theirs(jnp.ones(2))
+        assert discretize.run(discretize.gradient_descent(1), f, [0, 0], 1).x.tolist() == [0.1, 0.2]
+        assert theirs(jnp.ones(2)) == f(jnp.ones(2)) == pytest.approx(0.725)

@@ -15,7 +15,7 @@ from flows import problems
 from lyapunov.audits import audit
 
 ROSENBROCK, SOFT = problems.rosenbrock(), problems.log_sum_exp(4, 12)
-QUADRATIC, METRIC = problems.quadratic([0.5, 3.0], seed=1), np.array([[1.0, 0.2], [0.2, 2.0]])
+QUADRATIC, METRIC = problems.quadratic([0.5, 3.0]), np.array([[1.0, 0.2], [0.2, 2.0]])
 
 
 def audited(method, problem, steps, **options):
@@ -68,8 +68,7 @@ def test_an_iterate_off_its_arc_is_found(arc_run):
 
 
 def test_alphas_and_distances_are_those_of_the_matrices():
-    root = QUADRATIC.data[0]
-    low, high = scipy.linalg.eigvalsh(root.T @ root, METRIC)
+    low, high = scipy.linalg.eigvalsh(np.diag([0.5, 3.0]), METRIC)
     run = discretize.run(discretize.ceqn(high, 0.5, METRIC), QUADRATIC, QUADRATIC.x0, 12)
     found = audit(run, np.zeros(2), 0.0, self_concordance=0)
     np.testing.assert_allclose(found.alpha_minus, 1 - low)

@@ -70,9 +70,9 @@ def sampled_inverse(metric, objective, x):
 
 @pytest.mark.parametrize("pairs", [3, 6])
 def test_sampled_sr1_stays_below_the_inverse_hessian_and_ends_at_it(pairs):
+    spectrum = np.geomspace(0.01, 10, 6)
+    problem, root = problems.quadratic(spectrum), np.diag(np.sqrt(spectrum))
     for seed in range(30):
-        problem = problems.quadratic(np.geomspace(0.01, 10, 6), seed=seed)
-        root = problem.data[0]
         with jax.enable_x64(True):
             metric = metrics.Sampled("lsr1", pairs, seed=seed)
             inverse = np.asarray(sampled_inverse(metric, *read_problem(problem, problem.x0)))

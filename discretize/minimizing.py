@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from flows.compiling import compiled, single_kernel
+from flows.growth import value_limit
 from flows.objective import Objective, read_problem
 from flows.parameters import count, is_traced
 from flows.precision import double_precision, is_eager, tolerance
@@ -16,7 +17,7 @@ from flows.status import Status
 from flows.trajectory import status_of, succeeded
 
 from .method import Method
-from .stepper import Iterate, Solver, Stepper, value_limit, verdict
+from .stepper import Iterate, Solver, Stepper, verdict
 from .stepping import make_stepper, require_method
 
 
@@ -84,7 +85,7 @@ class Descent(NamedTuple):
 
 def begin(stepper: Stepper, objective: Objective, x0: jax.Array, gtol: Any, max_steps: Any) -> Descent:
     first = stepper.start(objective, x0)
-    limit = value_limit(first)
+    limit = value_limit(first.value)
     code = jnp.where(_fault(first, limit) == Status.RUNNING.code, first.code, Status.BAD_START.code)
     return _stop_if_done(Descent(first._replace(code=code, details={}), jnp.int32(0), limit), gtol, max_steps)
 

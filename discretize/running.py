@@ -10,6 +10,7 @@ import numpy as np
 from flows import vocabulary as words
 from flows.compiling import compiled, rounded_length, while_loop
 from flows.functions import UserFunction
+from flows.growth import value_limit
 from flows.objective import Objective, read_problem
 from flows.parameters import count, is_traced
 from flows.parcel import Parcel
@@ -20,7 +21,7 @@ from flows.trajectory import Origin, Trajectory
 
 from .method import Method
 from .sequences import k, xs
-from .stepper import Iterate, Solver, Stepper, value_limit, verdict
+from .stepper import Iterate, Solver, Stepper, verdict
 from .stepping import RecurrenceStepper, make_stepper, refuse_singular_start, require_method
 
 MAX_STEPS = 2**31 - 2
@@ -104,7 +105,7 @@ def _row(objective: Objective, iterate: Iterate, summary: UserFunction | None) -
 def _begin(stepper: Stepper, objective: Objective, x0: jax.Array) -> tuple[Iterate, jax.Array, tuple[Any, ...]]:
     """The first iterate, the limit on f, and the rest of a recurrence's first state."""
     first = stepper.start(objective, x0)
-    limit = value_limit(first)
+    limit = value_limit(first.value)
     code = jnp.where(verdict(first, limit) == Status.RUNNING.code, first.code, Status.BAD_START.code)
     earlier: tuple[Any, ...] = ()
     if isinstance(stepper, RecurrenceStepper):

@@ -1,6 +1,6 @@
 """The interface between methods and the loops that drive them."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
@@ -10,7 +10,9 @@ import jax.numpy as jnp
 from flows.layout import Layout
 from flows.objective import Objective
 from flows.reductions import any_of
-from flows.status import GROWTH_LIMIT, Status
+from flows.status import Status
+
+from .runnable import Runnable
 
 
 class Iterate(NamedTuple):
@@ -32,20 +34,14 @@ class Stepper(Protocol):
     def step(self, objective: Objective, iterate: Iterate) -> Iterate: ...
 
 
-class Solver(ABC):
+class Solver(Runnable):
     """A method that is more than a recurrence, such as one with a step search."""
 
-    name: str
     h: Any = 1
     t0: Any = 0
 
     @abstractmethod
     def stepper(self, layout: Layout) -> Stepper: ...
-
-
-def value_limit(first: Iterate) -> jax.Array:
-    """The size of f at which a run counts as diverged."""
-    return jnp.minimum(GROWTH_LIMIT * jnp.maximum(1, jnp.abs(first.value)), jnp.finfo(first.value.dtype).max)
 
 
 def verdict(iterate: Iterate, limit: jax.Array) -> jax.Array:

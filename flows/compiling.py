@@ -20,8 +20,13 @@ T = TypeVar("T")
 
 _NEEDED = jax.__version__ == "0.10.2"  # the mark is no public interface, so it is used only where it was tested
 _MARK = {"xla_cpu_small_call": "true", "inlineable": "false"}
-# Both serve large arrays only, and cost much compilation.
-_SMALL_OPTIONS = {"xla_cpu_use_fusion_emitters": False, "xla_disable_hlo_passes": "tree_reduction_rewriter"}
+# What these switch off serves large arrays only, and costs much compilation.
+_SMALL_OPTIONS = {
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_disable_hlo_passes": "tree_reduction_rewriter",
+    "xla_backend_optimization_level": 2,
+    "xla_llvm_disable_expensive_passes": True,
+}
 _UNOPTIMISED: dict[str, Any] = {"xla_backend_optimization_level": 0}
 # None, "direct" or "nested". It is part of the key of every jit, so no cached trace crosses from one to another.
 _kernels = jax.make_user_context(None)

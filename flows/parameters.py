@@ -17,7 +17,8 @@ Params = dict[sympy.Symbol, Any]
 
 def is_traced(value: Any) -> bool:
     """Whether a value is a JAX tracer, told without importing JAX."""
-    return _is_tracer_type(type(value))
+    kind: Any = type(value)
+    return _is_tracer_type(kind)
 
 
 @cache

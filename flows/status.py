@@ -33,6 +33,3 @@ class Status(StrEnum):
 
 
 _MEMBERS = list(Status)
-
-# A value of f this many times its size at the start counts as divergence, long before it overflows.
-GROWTH_LIMIT = 1e30

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from flows.growth import value_limit
 from flows.objective import Objective
 from flows.parameters import is_traced
 from flows.reductions import dot
-from flows.status import GROWTH_LIMIT
 
 from ..stepper import Iterate
 from .assembly import Part, between, choose
@@ -88,7 +88,7 @@ class ArcWolfe(Part):
             low, high = choose(decreased, here, state.low), choose(decreased, state.high, here)
             trials, still_open = state.found.trials + 1, high.length == jnp.inf
             accepted = decreased & flattened
-            plunged = value < -GROWTH_LIMIT * jnp.maximum(1, extent.value)
+            plunged = value < -value_limit(extent.value)
             unbounded = ~accepted & (plunged | (still_open & (trials >= MAX_TRIALS)))
             over = accepted | unbounded | (trials >= most_trials)
             following = jax.lax.cond(over, lambda *_: length, _next_length, state.low, low, high)

@@ -71,7 +71,7 @@ class Controller(diffrax.AbstractAdaptiveStepSizeController):
             error = max_norm(tuple(map(jnp.divide, y_error, allowed)))
             finite = jnp.isfinite(error) & jnp.isfinite(size)
             keep = finite & (error <= 1)
-            factor = jnp.clip(0.9 * error ** (-1 / error_order), 0.2, jnp.where(controller_state.rejected, 1, 6))
+            factor = jnp.clip(0.9 * error ** (-1 / error_order), 0.2, jnp.where(controller_state.rejected, 1, 10))
             dt = jax.lax.stop_gradient((t1 - t0) * jnp.where(finite, factor, 0.1))
             stuck = ~keep & (dt <= 4 * number.eps * jnp.abs(t0) + number.tiny)
             stuck |= t1 == t0

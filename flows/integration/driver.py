@@ -10,6 +10,7 @@ import jax.numpy as jnp
 
 from ..compiling import single_kernel, while_loop
 from ..growth import state_limit, value_limit
+from ..operators import DENSE_LIMIT
 from ..status import Status
 from .control import Controller, Watch, length
 from .explicit import DormandPrince
@@ -94,7 +95,7 @@ def advance(
         solver = Rodas(settings.rtol)
     elif isinstance(solver, str):
         solver, solver_state = (
-            DormandPrince(end, jnp.inf if solver == "explicit" else _patience(y)),
+            DormandPrince(ts, end, jnp.inf if solver == "explicit" else _patience(y)),
             (slope, jnp.int32(0)),
         )
     watch = watch._replace(code=code.astype(jnp.int32))
@@ -151,13 +152,13 @@ def _merge(early: jax.Array, first: State, second: State) -> State:
 
 def _patience(y: State) -> float:
     """About as many explicit steps as a whole stiff solve costs, at this dimension."""
-    return 1000.0 + 50.0 * min(y[0].size, 400)
+    return 1000.0 + 15.0 * y[0].size if y[0].size <= DENSE_LIMIT else 1500.0
 
 
 def _first_step(t: jax.Array, end: jax.Array, size: jax.Array, speed: jax.Array) -> jax.Array:
     t, end = jax.lax.stop_gradient((t, end))
-    natural = jnp.where((size > 0) & (speed > 0), 0.01 * size / speed, jnp.inf)
-    return jnp.maximum(jnp.minimum(natural, 1e-3 * (end - t)), 64 * jnp.finfo(size.dtype).eps * jnp.abs(t))
+    natural = jnp.where((size > 0) & (speed > 0), 0.05 * size / speed, jnp.inf)
+    return jnp.maximum(jnp.minimum(natural, 0.02 * (end - t)), 64 * jnp.finfo(size.dtype).eps * jnp.abs(t))
 
 
 def conclude(system: Field, progress: Progress, ts: jax.Array) -> Path:
@@ -170,7 +171,7 @@ def _conclude(system: Field, progress: Progress, ts: jax.Array) -> Path:
     count = jnp.sum(reached)
     count += (count < len(ts)) & ((count == 0) | (ts[count - 1] < progress.t))
     times, ys = jnp.where(reached, ts, progress.t), _merge(reached, progress.ys, progress.y)
-    values, velocities = jax.lax.map(lambda row: system.observe(*row), (times, ys))
+    values, velocities = jax.lax.map(lambda row: system.observe(*row), (times, ys), batch_size=_batch(system, len(ts)))
     # The gradient can stay finite where f is not, so the solver alone does not notice leaving the domain.
     first_value = system.objective.value(system.x0)
     real = jnp.abs(values) < value_limit(first_value)
@@ -183,6 +184,13 @@ def _conclude(system: Field, progress: Progress, ts: jax.Array) -> Path:
     code = jnp.where((first_fault < count) & (code != Status.BAD_START.code), fault, code)
     outcome = jnp.stack([jnp.clip(first_fault, 1, count), code, progress.watch.steps]).astype(jnp.int32)
     return Path(times, ys, values, velocities, outcome)
+
+
+def _batch(system: Field, rows: int) -> int | None:
+    """Large data is read once for a batch of states. A divisor leaves no remainder to compile apart."""
+    if system.objective.facts.small or system.metric is not None:
+        return None
+    return max(size for size in range(1, 33) if rows % size == 0 and (size == 1 or size * system.x0.size <= 2**20))
 
 
 def select_rows(path: Path, rows: Any) -> Path:

@@ -35,6 +35,7 @@ _UNROLL_FROM = 2000
 class DormandPrince(diffrax.AbstractAdaptiveSolver):
     """It gives up with `RESULTS.max_steps_reached` once stability would force more than `patience` further steps."""
 
+    ts: Any  # the save times
     end: Any
     patience: Any
 
@@ -57,10 +58,17 @@ class DormandPrince(diffrax.AbstractAdaptiveSolver):
         first_rate, suspicion = solver_state
         h = t1 - t0
         dtype = y0[0].dtype
+        upcoming = self.ts.at[jnp.searchsorted(self.ts, t0, side="right")].get(mode="clip")
+        saves_inside = (t0 < upcoming) & (upcoming < t1)
+
+        def slope_at(t: Any, y: State) -> State:
+            return terms.vf(t, y, args)
 
         def stage(i: Any, earlier: Stages) -> State:
             y = add_scaled(y0, h, weighted_sum(entry(_A, i, dtype), earlier))
-            return terms.vf(t0 + h * entry(_C, i, dtype), y, args)
+            # The branch also stops XLA from computing y again for each place where a gradient reads it.
+            needed = jnp.where(i <= _END, h >= 0, saves_inside)
+            return jax.lax.cond(needed, slope_at, lambda _, y: y, t0 + h * entry(_C, i, dtype), y)
 
         stages = fill_stages(16, first_rate, y0, stage, unroll=y0[0].size > _UNROLL_FROM)
         (slope, fifth, *_), (_, size5, size3, distance, difference) = sums_and_squares(_PROBES, stages)

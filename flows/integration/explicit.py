@@ -20,6 +20,7 @@ _DENSE = np.vstack([_A[_END], _UNIT[0] - _A[_END], 2 * _A[_END] - _UNIT[0] - _UN
 _PROBES = np.array(
     [
         _A[_END],
+        _DENSE[-1],
         np.pad(DOP853.E5, (0, 3)),
         np.pad(DOP853.E3, (0, 3)),
         _A[_END] - _A[_END - 1],
@@ -29,6 +30,7 @@ _PROBES = np.array(
 
 _STIFF_PRODUCT = 3.0  # step times largest eigenvalue; accuracy alone keeps it lower, stability allows about 6
 _STIFF_STEPS = 15
+_LAST_TERM_WEIGHT = 1e-3
 _UNROLL_FROM = 2000
 
 
@@ -71,10 +73,14 @@ class DormandPrince(diffrax.AbstractAdaptiveSolver):
             return jax.lax.cond(needed, slope_at, lambda _, y: y, t0 + h * entry(_C, i, dtype), y)
 
         stages = fill_stages(16, first_rate, y0, stage, unroll=y0[0].size > _UNROLL_FROM)
-        (slope, fifth, *_), (_, size5, size3, distance, difference) = sums_and_squares(_PROBES, stages)
+        (slope, last_term, fifth, *_), (_, _, size5, size3, distance, difference) = sums_and_squares(_PROBES, stages)
         y1, last_rate = add_scaled(y0, h, slope), tuple(rows[_END] for rows in stages)
         # The two embedded estimates combine into one of order 8.
-        error = tuple(h / jnp.sqrt(1 + 0.01 * size3 / jnp.where(size5 == 0, 1, size5)) * vector for vector in fifth)
+        blend = jnp.sqrt(1 + 0.01 * size3 / jnp.where(size5 == 0, 1, size5))
+        # That covers only the end of the step. Inside it, a decayed fast mode can grow far larger, and shows in the
+        # last term of the interpolant.
+        inner = jnp.where(saves_inside, _LAST_TERM_WEIGHT, 0)
+        error = tuple(h * jnp.maximum(abs(a) / blend, inner * abs(b)) for a, b in zip(fifth, last_term, strict=True))
         # Stages 11 and 12 are both at t1, so their rates differ by the Jacobian times the gap between their states.
         suspicion = jnp.maximum(suspicion + jnp.where(difference > _STIFF_PRODUCT**2 * distance, 1, -1), 0)
         stiff = (suspicion >= _STIFF_STEPS) & (self.end - t1 > self.patience * h)

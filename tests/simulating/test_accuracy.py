@@ -142,3 +142,10 @@ def quartic(point):
 def test_a_tiny_start_is_resolved_as_well_as_a_large_one():
     path = simulate(flows.hessian_damped(1, 0.1), bowl, [1e-20, 1e-20], ts=TS, args=np.array([1.0, 10.0]))
     np.testing.assert_allclose(1e20 * path.xs, damped_oscillator([1, 10], 1, 0.1, TS), atol=1e-7)
+
+
+def test_points_inside_a_step_are_accurate_after_a_fast_mode_has_decayed():
+    random = np.random.default_rng(0)
+    for alpha, beta, exponent in random.uniform([0, 0, 1], [5, 2, 2.5], (100, 3)):
+        path = on_quadratic(flows.hessian_damped(alpha, beta), [1, 10**exponent], rtol=1e-11)
+        np.testing.assert_allclose(path.xs, damped_oscillator([1, 10**exponent], alpha, beta, TS), rtol=0, atol=3e-9)

@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from .compiling import batched, compiled, rounded_length
 from .functions import UserFunction
@@ -23,6 +23,8 @@ def map_indices(
     blocks = math.ceil(share / lanes)
     lanes = min(lanes, rounded_length(math.ceil(share / blocks), 1))
     shape = (len(devices) * min(blocks, _BLOCKS * max(1, 64 // lanes)), lanes)
+    if len(indices) > math.prod(shape):  # or each chunk would copy the data again
+        function = jax.device_put(function, NamedSharding(_mesh(devices), PartitionSpec()) if devices[1:] else None)
     results = None
     for start in range(0, len(indices), math.prod(shape)):
         stop = min(start + math.prod(shape), len(indices))
@@ -35,6 +37,10 @@ def map_indices(
             whole[start:stop] = part.swapaxes(0, 1).reshape(-1, *part.shape[3:])[: stop - start]
         advance(stop - start)
     return results
+
+
+def _mesh(devices: tuple[Any, ...]) -> Mesh:
+    return Mesh(np.array(devices), ("members",))
 
 
 @compiled("devices")
@@ -50,6 +56,6 @@ def _chunk(function: UserFunction, indices: jax.Array, *, devices: tuple[Any, ..
 
     if len(devices) == 1:
         return on_device(function, indices)
-    mesh, everywhere = Mesh(np.array(devices), ("members",)), PartitionSpec()
+    mesh, everywhere = _mesh(devices), PartitionSpec()
     specs = (everywhere, PartitionSpec("members"))
     return jax.shard_map(on_device, mesh=mesh, in_specs=specs, out_specs=everywhere, check_vma=False)(function, indices)

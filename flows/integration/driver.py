@@ -152,7 +152,7 @@ def _merge(early: jax.Array, first: State, second: State) -> State:
 
 def _patience(y: State) -> float:
     """About as many explicit steps as a whole stiff solve costs, at this dimension."""
-    return 1000.0 + 15.0 * y[0].size if y[0].size <= DENSE_LIMIT else 1500.0
+    return 1000.0 + 90.0 * y[0].size if y[0].size <= DENSE_LIMIT else 5000.0
 
 
 def _first_step(t: jax.Array, end: jax.Array, size: jax.Array, speed: jax.Array) -> jax.Array:

@@ -26,6 +26,7 @@ class Minimiser(NamedTuple):
 def locate(objective: Objective, points: np.ndarray, values: np.ndarray, x_star: Any, f_star: Any) -> Minimiser:
     if x_star is None:
         x, error = _search(objective, points[np.argmin(values)], points[0])
+        _refuse_saddle(objective, x, points[0])
     else:
         x, error = objective.layout.flatten(x_star, "x_star"), 0.0
     value = float(value_and_grad(objective, x)[0])
@@ -75,6 +76,28 @@ def _search(objective: Objective, best: np.ndarray, first: np.ndarray) -> tuple[
             f"found no minimiser of f near the trajectory (the gradient stays at {size:.3g}); pass x_star= if f has one"
         )
     return x, float(error) if np.isfinite(error) else 0.0
+
+
+def _refuse_saddle(objective: Objective, x: np.ndarray, first: np.ndarray) -> None:
+    """A run can converge to a saddle. Negative curvature shows in a small Krylov space of the Hessian."""
+    basis, images = np.empty((0, x.size)), []
+    vector = np.random.default_rng(0).normal(size=x.size)
+    for _ in range(min(x.size, 30)):
+        size = np.linalg.norm(vector)
+        for _ in range(2):
+            vector = vector - basis.T @ (basis @ vector)
+        if not np.linalg.norm(vector) > 1e-10 * size:
+            break
+        basis = np.vstack([basis, vector / np.linalg.norm(vector)])
+        vector = np.array(_hvp(objective, x, basis[-1]))
+        images.append(vector)
+    curvatures = np.linalg.eigvalsh(np.nan_to_num(basis @ np.transpose(images)))
+    typical = np.abs(_evaluate(objective, first)[1]).max() / (np.abs(first - x).max() or 1)
+    if curvatures[0] < -1e-6 * max(curvatures[-1], typical):
+        raise ValueError(
+            f"the trajectory leads to {np.array2string(x, threshold=8)}, where f has the curvature "
+            f"{curvatures[0]:.3g}, so that is no minimiser; pass x_star= if f has one"
+        )
 
 
 def _noise(objective: Objective, x: np.ndarray, reach: np.ndarray, drop: float) -> tuple[float, float]:

@@ -122,6 +122,16 @@ def test_nothing_passes_by_accident():
 def test_no_minimiser_is_made_up():
     with pytest.raises(ValueError, match="found no minimiser"):
         check(run(BALL, lambda p: p, 1.0, 10))
+    with pytest.raises(ValueError, match="curvature -1, so that is no minimiser"):
+        check(run(BALL, bowl, [1.0, 0.0], 10, args=np.array([1.0, -1.0])))
+
+
+def test_data_that_changed_since_the_run_is_noticed():
+    curvatures = np.array([1.0, 2.0])
+    result = run(BALL, bowl, [1.0, 1.0], 10, args=curvatures)
+    curvatures[0] = 3
+    with pytest.raises(ValueError, match="has changed since"):
+        check(result)
 
 
 def test_the_minimiser_is_found_from_a_short_run():

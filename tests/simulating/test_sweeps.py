@@ -84,7 +84,7 @@ if cluster:
 assert jax.device_count() == 4 or devices == "1"
 import flows
 from closed_forms import wavy
-grid = {"alpha": np.linspace(-40, 3, 7), "beta": [0, 0.1, 0.2]}
+grid = {"alpha": [-100, *np.linspace(0.1, 1, 1400)], "beta": [0, 0.1, 0.2]}
 result = flows.sweep(flows.hessian_damped(1, 0), wavy, [3.0], grid, t1=4, max_steps=500, solver="explicit")
 np.savez(output, values=result.values.filled(-1), codes=result.codes)
 """
@@ -109,4 +109,4 @@ def test_several_devices_and_two_processes_give_the_serial_result(tmp_path):
     assert len(set(serial["codes"].flat)) > 1
     for other in others:
         assert np.array_equal(other["codes"], serial["codes"])
-        np.testing.assert_allclose(other["values"], serial["values"], rtol=1e-12)
+        np.testing.assert_allclose(other["values"], serial["values"], rtol=0, atol=1e-10)

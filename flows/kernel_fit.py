@@ -12,7 +12,7 @@ _COPIES = "broadcast_in_dim convert_element_type copy copy_p dynamic_slice dynam
 _CONTROL = "closed_call cond custom_jvp_call custom_vjp_call jit name optimization_barrier scan stop_gradient while"
 _EQUINOX = "maybe_set nonbatchable nondifferentiable_backward select_if_vmap unvmap_all unvmap_any unvmap_max"
 _ARITHMETIC = """abs acos add add_any and argmax argmin asin atan atan2 bitcast_convert_type ceil clamp concatenate cos
-    cosh div eq eq_to le_to lt_to exp exp2 expm1 floor gather ge gt integer_pow iota is_finite le log log1p logistic lt max min
+    cosh div eq exp exp2 expm1 floor gather ge gt integer_pow iota is_finite le log log1p logistic lt max min
     mul ne neg nextafter not or pad pow reduce_and reduce_max reduce_min reduce_or reduce_prod reduce_sum rem rev round
     rsqrt select_n sign sin sinh split sqrt square stack sub tan tanh transpose unstack xor"""
 _ANY_SIZE = frozenset(f"{_COPIES} {_CONTROL} {_EQUINOX} scatter".split())

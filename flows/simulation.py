@@ -42,7 +42,7 @@ def simulate(
     args: Any = (),
     solver: str | diffrax.AbstractSolver = "auto",
     dt: Any = None,
-    max_steps: Any = 1_000_000,
+    max_steps: Any = 10_000_000,
     adjoint: diffrax.AbstractAdjoint | None = None,
 ) -> Trajectory:
     """Follow the flow of `f(x, *args)` from x0 at `t0`, from rest unless `v0` is given.

@@ -1,5 +1,6 @@
 """One integration: the explicit solver for as long as it can go, then the stiff one."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import diffrax
@@ -13,9 +14,9 @@ from ..growth import state_limit, value_limit
 from ..operators import DENSE_LIMIT
 from ..status import Status
 from .control import Controller, Watch, length
-from .explicit import DormandPrince
+from .explicit import Tsitouras
 from .field import Field, rate
-from .stages import State
+from .stages import StagedSolver, State
 from .stiff import Rodas
 
 UNLESS_STIFF = "explicit unless stiff"  # the first half of "auto", for callers that deal with Status.STIFF themselves
@@ -42,7 +43,7 @@ class Progress(NamedTuple):
 
 
 class Path(NamedTuple):
-    """Entries from `count` on repeat the last real one."""
+    """Only the first `count` rows are real."""
 
     ts: jax.Array
     ys: State
@@ -63,7 +64,7 @@ class Undifferentiated(diffrax.ForwardMode):
         def outer(keep_going: Any, body: Any, state: Any, **_: Any) -> Any:
             return while_loop(keep_going, body, jax.tree.map(jnp.asarray, state))
 
-        if isinstance(solver, DormandPrince | Rodas):
+        if isinstance(solver, StagedSolver):
             return self._loop(solver=solver, inner_while_loop=inner, outer_while_loop=outer, **rest)
         return super().loop(
             solver=solver, throw=throw, passed_solver_state=False, passed_controller_state=False, **rest
@@ -95,7 +96,7 @@ def advance(
         solver = Rodas(settings.rtol)
     elif isinstance(solver, str):
         solver, solver_state = (
-            DormandPrince(ts, end, jnp.inf if solver == "explicit" else _patience(y)),
+            Tsitouras(end, jnp.inf if solver == "explicit" else _patience(y)),
             (slope, jnp.int32(0)),
         )
     watch = watch._replace(code=code.astype(jnp.int32))
@@ -136,7 +137,7 @@ def advance(
     unstopped = (watch.code == Status.RUNNING.code) | (watch.code == Status.MAX_STEPS.code)
     code = jnp.where(unstopped & (reached >= settings.t1), Status.FINISHED.code, code)
     code = jnp.where(solution.result == diffrax.RESULTS.event_occurred, Status.CONVERGED.code, code)
-    ys = saved if progress.ys is None else _merge(ts <= t, progress.ys, saved)
+    ys = saved if progress.ys is None else jax.tree.map(partial(jnp.where, (ts <= t)[:, None]), progress.ys, saved)
     return Progress(reached, tuple(vector[0] for vector in last), ys, watch._replace(code=code.astype(jnp.int32)))
 
 
@@ -146,18 +147,14 @@ def advance_if_stiff(system: Field, progress: Progress, ts: jax.Array, settings:
     return jax.lax.cond(stiff, lambda: advance(system, progress, ts, settings, "stiff", adjoint), lambda: progress)
 
 
-def _merge(early: jax.Array, first: State, second: State) -> State:
-    return tuple(jnp.where(early[:, None], a, b) for a, b in zip(first, second, strict=True))
-
-
 def _patience(y: State) -> float:
     """About as many explicit steps as a whole stiff solve costs, at this dimension."""
-    return 1000.0 + 90.0 * y[0].size if y[0].size <= DENSE_LIMIT else 5000.0
+    return 1500.0 + 200.0 * y[0].size if y[0].size <= DENSE_LIMIT else 15_000.0
 
 
 def _first_step(t: jax.Array, end: jax.Array, size: jax.Array, speed: jax.Array) -> jax.Array:
     t, end = jax.lax.stop_gradient((t, end))
-    natural = jnp.where((size > 0) & (speed > 0), 0.05 * size / speed, jnp.inf)
+    natural = jnp.where((size > 0) & (speed > 0), 0.02 * size / speed, jnp.inf)
     return jnp.maximum(jnp.minimum(natural, 0.02 * (end - t)), 64 * jnp.finfo(size.dtype).eps * jnp.abs(t))
 
 
@@ -168,10 +165,22 @@ def conclude(system: Field, progress: Progress, ts: jax.Array) -> Path:
 
 def _conclude(system: Field, progress: Progress, ts: jax.Array) -> Path:
     code, reached = progress.watch.code, ts <= progress.t
-    count = jnp.sum(reached)
-    count += (count < len(ts)) & ((count == 0) | (ts[count - 1] < progress.t))
-    times, ys = jnp.where(reached, ts, progress.t), _merge(reached, progress.ys, progress.y)
-    values, velocities = jax.lax.map(lambda row: system.observe(*row), (times, ys), batch_size=_batch(system, len(ts)))
+    passed = jnp.sum(reached)
+    count = passed + ((passed < len(ts)) & ((passed == 0) | (ts[passed - 1] < progress.t)))
+    times = jnp.where(reached, ts, progress.t)
+
+    def state_at(row: jax.Array) -> State:
+        return tuple(
+            jnp.where(row < passed, saved[row], last) for saved, last in zip(progress.ys, progress.y, strict=True)
+        )
+
+    rows, after = jnp.arange(len(ts)), jnp.minimum(passed, len(ts) - 1)
+    values, velocities = jax.lax.map(
+        lambda row: system.observe(times[row], state_at(row)), rows, batch_size=_batch(system, len(ts))
+    )
+    ys = tuple(
+        jax.lax.dynamic_update_index_in_dim(*pair, after, 0) for pair in zip(progress.ys, state_at(after), strict=True)
+    )
     # The gradient can stay finite where f is not, so the solver alone does not notice leaving the domain.
     first_value = system.objective.value(system.x0)
     real = jnp.abs(values) < value_limit(first_value)

@@ -11,25 +11,18 @@ import numpy as np
 from . import rodas_tableau as tableau
 from .field import Field
 from .shifted_jacobian import shifted_solver
-from .stages import Stages, State, add_scaled, entry, fill_stages, interpolation, weighted_sum
+from .stages import StagedSolver, Stages, add_scaled, interpolation, weighted_sum
 
 
-class Rodas(diffrax.AbstractAdaptiveSolver):
+def _dense_weights(theta: jax.Array) -> jax.Array:
+    whole, first, second, third = np.vstack([tableau.WEIGHTS, tableau.DENSE]).astype(theta.dtype)
+    return theta * (whole + (1 - theta) * (first + theta * (second + theta * third)))
+
+
+class Rodas(StagedSolver):
     rtol: Any  # of the iterative linear solves
 
-    term_structure: ClassVar[Any] = diffrax.AbstractTerm
-    interpolation_cls: ClassVar[Callable[..., Any]] = interpolation(
-        np.vstack([tableau.WEIGHTS, tableau.DENSE]), falling=(1,)
-    )
-
-    def order(self, terms: Any) -> int:
-        return 5
-
-    def error_order(self, terms: Any) -> int:
-        return 5
-
-    def func(self, terms: Any, t0: Any, y0: Any, args: Any) -> Any:
-        return terms.vf(t0, y0, args)
+    interpolation_cls: ClassVar[Callable[..., Any]] = interpolation(_dense_weights)
 
     def init(self, terms: Any, t0: Any, t1: Any, y0: Any, args: Any) -> None:
         return None
@@ -40,14 +33,14 @@ class Rodas(diffrax.AbstractAdaptiveSolver):
         _, drift = jax.jvp(lambda t: terms.vf(t, y0, args), (t0,), (jnp.ones_like(t0),))
         solve = shifted_solver(args, t0, y0, jacobian, 1 / (tableau.GAMMA * h), self.rtol)
 
-        dtype = y0[0].dtype
+        def stage(i: jax.Array, earlier: Stages) -> Stages:
+            tables = (tableau.POINTS, tableau.NODES, tableau.COUPLINGS, tableau.DRIFTS)
+            point, node, coupling, pace = (jnp.asarray(table, h.dtype)[i] for table in tables)
+            slope = terms.vf(t0 + h * node, add_scaled(y0, 1, weighted_sum(point, earlier)), args)
+            new = solve(add_scaled(add_scaled(slope, 1 / h, weighted_sum(coupling, earlier)), h * pace, drift))
+            return tuple(jax.lax.dynamic_update_index_in_dim(*pair, i, 0) for pair in zip(earlier, new, strict=True))
 
-        def stage(i: Any, earlier: Stages) -> State:
-            y = add_scaled(y0, 1, weighted_sum(entry(tableau.POINTS, i, dtype), earlier))
-            slope = terms.vf(t0 + h * entry(tableau.NODES, i, dtype), y, args)
-            slope = add_scaled(slope, 1 / h, weighted_sum(entry(tableau.COUPLINGS, i, dtype), earlier))
-            return solve(add_scaled(slope, h * entry(tableau.DRIFTS, i, dtype), drift))
-
-        stages = fill_stages(8, None, y0, stage, unroll=False)
+        # A loop, so that the linear solve is compiled once.
+        stages = jax.lax.fori_loop(0, 8, stage, tuple(jnp.zeros((8, vector.size), vector.dtype) for vector in y0))
         y1, error = add_scaled(y0, 1, weighted_sum(tableau.WEIGHTS, stages)), tuple(rows[-1] for rows in stages)
         return y1, error, {"y0": y0, "scale": jnp.ones_like(h), "stages": stages}, None, diffrax.RESULTS.successful

@@ -64,8 +64,8 @@ def test_a_stiff_flow_with_a_shifted_gradient_is_right_by_default():
     np.testing.assert_allclose(path.xs, damped_oscillator([1, 1e6], 1, 0.25, TS), atol=1e-7)
 
 
-def test_large_states_take_the_unrolled_step():
-    curvatures = np.resize([0.5, 2, 7], 3000)
+def test_a_state_too_large_for_one_kernel_matches_the_closed_form():
+    curvatures = np.resize([0.5, 2, 7], 6000)
     path = on_quadratic(flows.hessian_damped(1, 0.1), curvatures)
     np.testing.assert_allclose(path.xs[:, -3:], damped_oscillator([0.5, 2, 7], 1, 0.1, TS), atol=1e-8)
 
@@ -124,7 +124,7 @@ def test_any_diffrax_solver_works(options, error):
     np.testing.assert_allclose(path.xs, damped_oscillator([1, 10], 1, 0.1, TS), atol=error)
 
 
-@pytest.mark.parametrize(("solver", "order", "dt"), [("explicit", 8, 0.1), ("stiff", 5, 0.05)])
+@pytest.mark.parametrize(("solver", "order", "dt"), [("explicit", 5, 0.05), ("stiff", 5, 0.05)])
 def test_our_solvers_have_their_order(solver, order, dt):
     flow = flows.Flow(v + (1 + sympy.cos(t)) * grad(x))
     exact = (1 + 2 * (4 + np.sin(4))) ** -0.5  # x' = −(1 + cos t) x³

@@ -1,4 +1,4 @@
-"""The default solver: Tsitouras's method of order 5 on diffrax's tableau, with Hairer's test for stiffness."""
+"""The default solver: Tsitouras's method of order 5 on diffrax's tableau, with a test for stiffness."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -8,14 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .stages import (
-    StagedSolver,
-    State,
-    add_scaled,
-    interpolation,
-    squared_length,
-    weighted_sum,
-)
+from .stages import StagedSolver, Stages, State, add_scaled, interpolation, weighted_sum
 
 _TABLEAU = diffrax.Tsit5.tableau
 _LAST_GAP = np.append(_TABLEAU.a_lower[-1] - np.append(_TABLEAU.a_lower[-2], 0), 0)
@@ -50,7 +43,7 @@ class Tsitouras(StagedSolver):
         def rate_at(t: Any, y: State) -> State:
             return terms.vf(t, y, args)
 
-        stages = tuple((vector,) for vector in first_rate)
+        stages: Stages = tuple((vector,) for vector in first_rate)
         for weights, node in zip(_TABLEAU.a_lower, _TABLEAU.c.tolist(), strict=True):
             y1 = add_scaled(y0, h, weighted_sum(weights, stages))
             # A branch that is always taken stops XLA from computing y1 again for each place where a gradient reads it.
@@ -58,9 +51,10 @@ class Tsitouras(StagedSolver):
             stages = tuple((*rows, new) for rows, new in zip(stages, last_rate, strict=True))
         error = tuple(h * vector for vector in weighted_sum(_TABLEAU.b_error, stages))
         # The last two stages are both at t1, so their rates differ by the Jacobian times the gap between their states.
-        difference = squared_length(tuple(rows[6] - rows[5] for rows in stages))
-        distance = squared_length(weighted_sum(_LAST_GAP, stages))
-        suspicion = jnp.maximum(suspicion + jnp.where(difference > _STIFF_PRODUCT**2 * distance, 1, -1), 0)
+        # Each vector is judged alone: a far larger one, moving slowly, would hide a fast decay in the other.
+        gaps = zip(stages, weighted_sum(_LAST_GAP, stages), strict=True)
+        decaying = jnp.array([gap @ (rows[5] - rows[6] - _STIFF_PRODUCT * gap) > 0 for rows, gap in gaps])
+        suspicion = jnp.maximum(suspicion + jnp.where(jnp.any(decaying), 1, -1), 0)
         stiff = (suspicion >= _STIFF_STEPS) & (self.end - t1 > self.patience * h)
         result = diffrax.RESULTS.where(stiff, diffrax.RESULTS.max_steps_reached, diffrax.RESULTS.successful)
         return y1, error, {"y0": y0, "scale": h, "stages": stages}, (last_rate, suspicion), result

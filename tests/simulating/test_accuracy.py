@@ -62,6 +62,7 @@ def test_a_stiff_hessian_damped_flow_is_right_by_default(curvatures):
 def test_a_stiff_flow_with_a_shifted_gradient_is_right_by_default():
     path = on_quadratic(flows.Flow(acceleration + v + grad(x + v / 4)), [1, 1e6])
     np.testing.assert_allclose(path.xs, damped_oscillator([1, 1e6], 1, 0.25, TS), atol=1e-7)
+    assert path.steps < 2000
 
 
 def test_a_state_too_large_for_one_kernel_matches_the_closed_form():

@@ -1,7 +1,9 @@
 """Evaluating a function for many indices, in chunks, on every device of every process."""
 
 import math
+import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -10,6 +12,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from .compiling import batched, compiled, rounded_length
 from .functions import UserFunction
+from .precision import double_precision
 
 _BLOCKS = 16  # per device and call: enough to hide the cost of a call, few enough for a lively progress bar
 
@@ -22,20 +25,29 @@ def map_indices(
     share = math.ceil(len(indices) / len(devices))
     blocks = math.ceil(share / lanes)
     lanes = min(lanes, rounded_length(math.ceil(share / blocks), 1))
-    shape = (len(devices) * min(blocks, _BLOCKS * max(1, 64 // lanes)), lanes)
-    if len(indices) > math.prod(shape):  # or each chunk would copy the data again
+    # XLA runs a loop over members on one core. Several devices must get their calls in one order, so from one thread.
+    threads = os.cpu_count() or 1 if len(devices) == 1 and devices[0].platform == "cpu" else 1
+    shape = (len(devices) * min(math.ceil(blocks / threads), _BLOCKS * max(1, 16 // lanes)), lanes)
+    size = math.prod(shape)
+    if len(indices) > size:  # or each chunk would copy the data again
         function = jax.device_put(function, NamedSharding(_mesh(devices), PartitionSpec()) if devices[1:] else None)
-    results = None
-    for start in range(0, len(indices), math.prod(shape)):
-        stop = min(start + math.prod(shape), len(indices))
+
+    @double_precision
+    def compute(start: int) -> Any:
         # Dealt out like cards, so that each device gets its share of the slow corner of a grid.
-        padded = np.resize(indices[start:stop], shape).reshape(-1, len(devices), lanes).swapaxes(0, 1)
-        chunk = jax.tree.map(np.asarray, _chunk(function, padded, devices=devices, small=small and lanes == 1))
-        if results is None:
-            results = jax.tree.map(lambda part: np.empty((len(indices), *part.shape[3:]), part.dtype), chunk)
-        for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(chunk), strict=True):
-            whole[start:stop] = part.swapaxes(0, 1).reshape(-1, *part.shape[3:])[: stop - start]
-        advance(stop - start)
+        padded = np.resize(indices[start : start + size], shape).reshape(-1, len(devices), lanes).swapaxes(0, 1)
+        chunk = _chunk(function, padded, devices=devices, small=small and lanes == 1)
+        return jax.tree.map(lambda part: np.asarray(part).swapaxes(0, 1).reshape(size, *part.shape[3:]), chunk)
+
+    results, starts = None, range(0, len(indices), size)
+    with ThreadPoolExecutor(threads) as pool:
+        for start, chunk in zip(starts, pool.map(compute, starts), strict=True):
+            if results is None:
+                results = jax.tree.map(lambda part: np.empty((len(indices), *part.shape[1:]), part.dtype), chunk)
+            done = min(size, len(indices) - start)
+            for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(chunk), strict=True):
+                whole[start : start + done] = part[:done]
+            advance(done)
     return results
 
 

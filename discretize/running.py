@@ -69,7 +69,7 @@ def run(
         capacity = rounded_length(rows, min(2048, 2**15 // layout.size))
         stride = None if every == 1 else every
         result = _until_failure(
-            stepper, objective, start, summary, steps, stride, capacity=capacity, small=objective.facts.small
+            stepper, objective, start, summary, steps, stride, capacity=capacity, quick=objective.facts.modest
         )
         saved, last, first, outcome = result.open()
         taken, code = outcome.tolist()

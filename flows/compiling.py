@@ -6,12 +6,14 @@ whenever the loop is small and holds nothing that such a kernel cannot run.
 """
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
+from jax.interpreters import partial_eval
 
 from .kernel_fit import fits_one_kernel
 from .precision import is_eager
@@ -20,8 +22,8 @@ T = TypeVar("T")
 
 _NEEDED = jax.__version__ == "0.10.2"  # the mark is no public interface, so it is used only where it was tested
 _MARK = {"xla_cpu_small_call": "true", "inlineable": "false"}
-# What these switch off serves large arrays only, and costs much compilation.
-_SMALL_OPTIONS = {
+# What these switch off serves huge arrays and indexing only, and costs much compilation.
+_QUICK_OPTIONS = {
     "xla_cpu_use_fusion_emitters": False,
     "xla_disable_hlo_passes": "tree_reduction_rewriter",
     "xla_backend_optimization_level": 2,
@@ -36,7 +38,7 @@ def compiled(*static: str, nested: bool = False) -> Callable[[Callable[..., T]],
     """`jax.jit` with static argument names. Called from plain Python, its small loops become single kernels.
 
     With `nested` they do so in the caller's `jit` too. That suits code which is never differentiated in reverse.
-    A call may say `small=True` if its objective is, which halves the time to compile.
+    A call may say `quick=True` if its objective is modest, which halves the time to compile.
     """
 
     def decorate(function: Callable[..., T]) -> Callable[..., T]:
@@ -49,16 +51,16 @@ def compiled(*static: str, nested: bool = False) -> Callable[[Callable[..., T]],
             return jax.jit(with_single_kernels, static_argnames=static, compiler_options=options)
 
         plain, direct, inner = jax.jit(function, static_argnames=static), variant("direct"), variant("nested")
-        quick = variant("direct", _SMALL_OPTIONS) if _NEEDED else direct
+        hasty = variant("direct", _QUICK_OPTIONS) if _NEEDED else direct
         refused: set[Any] = set()
 
         @functools.wraps(function)
-        def call(*args: Any, small: bool = False, **kwargs: Any) -> T:
+        def call(*args: Any, quick: bool = False, **kwargs: Any) -> T:
             if not is_eager():
                 return (inner if nested else plain)(*args, **kwargs)
             if not (refused and jax.tree.structure(args) in refused):
                 try:
-                    return (quick if small else direct)(*args, **kwargs)
+                    return (hasty if quick else direct)(*args, **kwargs)
                 except jax.errors.JaxRuntimeError as error:
                     if "UNIMPLEMENTED" not in str(error):
                         raise
@@ -87,16 +89,16 @@ def rounded_length(rows: int, least: int) -> int:
 
 
 def single_kernel(loop: Callable[[Any], T], start: Any) -> T:
-    """`loop(start)`, as one CPU kernel where that is faster. Use it for an outermost loop only."""
+    """`loop(start)`, as one CPU kernel where that is faster. Loops inside it are left as they are."""
     if _kernels.value is None:
         return loop(start)
-    traced, shapes = jax.make_jaxpr(loop, return_shape=True)(start)
-    inputs = [jnp.asarray(leaf) for leaf in (*traced.consts, *jax.tree.leaves(start))]
+    with _kernels(None):
+        jaxpr, inputs, structure = _live_part(loop, start)
 
     def call(*operands: jax.Array) -> tuple[list[jax.Array], jax.Array]:
         given = iter(operands)
         values = [next(given) if leaf.size else jnp.zeros(leaf.shape, leaf.dtype) for leaf in inputs]
-        outputs = jax.core.eval_jaxpr(traced.jaxpr, values[: len(traced.consts)], *values[len(traced.consts) :])
+        outputs = _evaluate(jaxpr, values)
         # XLA aborts on a kernel with an operand that it does not read, so this reads one entry of each.
         return outputs, jnp.stack([operand[(0,) * operand.ndim].astype(float) for operand in operands])
 
@@ -110,10 +112,30 @@ def single_kernel(loop: Callable[[Any], T], start: Any) -> T:
         return call(*operands)[0]
 
     operands = [leaf for leaf in inputs if leaf.size]
-    chosen = marked if fits_one_kernel(traced.jaxpr) else unmarked
+    chosen = marked if fits_one_kernel(jaxpr) else unmarked
     if chosen is marked and _kernels.value == "nested":
         chosen = _unless_transformed(marked, unmarked) if _compiles(marked, operands) else unmarked
-    return jax.tree.unflatten(jax.tree.structure(shapes), chosen(*operands))
+    return structure.unflatten(chosen(*operands))
+
+
+def pruned(function: Callable[[Any], T], argument: Any) -> T:
+    """`function(argument)` without the work that its result does not need. JAX leaves that in the body of a loop."""
+    if not _NEEDED:
+        return function(argument)
+    jaxpr, inputs, structure = _live_part(function, argument)
+    return structure.unflatten(_evaluate(jaxpr, inputs))
+
+
+def _live_part(function: Callable[[Any], Any], argument: Any) -> tuple[Any, list[jax.Array], Any]:
+    """The operations that the result depends on, the arrays that they read, and the structure of the result."""
+    traced, shapes = jax.make_jaxpr(function, return_shape=True)(argument)
+    jaxpr, constants, leaves = partial_eval.dce_jaxpr_consts(traced.jaxpr, [True] * len(traced.jaxpr.outvars))
+    inputs = itertools.compress((*traced.consts, *jax.tree.leaves(argument)), (*constants, *leaves))
+    return jaxpr, list(map(jnp.asarray, inputs)), jax.tree.structure(shapes)
+
+
+def _evaluate(jaxpr: Any, inputs: list[jax.Array]) -> list[jax.Array]:
+    return jax.core.eval_jaxpr(jaxpr, inputs[: len(jaxpr.constvars)], *inputs[len(jaxpr.constvars) :])
 
 
 def _compiles(function: Callable[..., Any], operands: list[jax.Array]) -> bool:

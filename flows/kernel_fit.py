@@ -17,10 +17,16 @@ _ARITHMETIC = """abs acos add add_any and argmax argmin asin atan atan2 bitcast_
     rsqrt select_n sign sin sinh split sqrt square stack sub tan tanh transpose unstack xor"""
 _ANY_SIZE = frozenset(f"{_COPIES} {_CONTROL} {_EQUINOX} scatter".split())
 _SMALL_ONLY = frozenset(_ARITHMETIC.split())
+_DENSE = (_ANY_SIZE | _SMALL_ONLY | {"dot_general"}) - {"gather", "scatter"}
 
 
 def fits_one_kernel(jaxpr: Any) -> bool:
     return all(map(_fits, _operations(jaxpr)))
+
+
+def is_dense(jaxpr: Any) -> bool:
+    """Whether it holds only arithmetic and products of whole arrays, of any size."""
+    return all(operation.primitive.name in _DENSE for operation in _operations(jaxpr))
 
 
 def _operations(jaxpr: Any) -> Iterator[Any]:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .functions import UserFunction
-from .kernel_fit import fits_one_kernel
+from .kernel_fit import fits_one_kernel, is_dense
 from .layout import Layout, read_start
 from .parameters import is_traced
 
@@ -19,6 +19,7 @@ _SINGLE_EPS = float(np.finfo(np.float32).eps)
 class Facts(NamedTuple):
     rounded: bool  # f holds numbers that were rounded to float32
     small: bool  # all its arrays are
+    modest: bool  # it is small, or gains nothing from XLA's slower way of compiling
 
 
 @jax.tree_util.register_pytree_node_class
@@ -106,7 +107,8 @@ def _inspect(function: UserFunction, layout: Layout) -> Facts:
         found = jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", result)
         raise ValueError(f"f must return one real scalar, but it returned {found}; sum its terms")
     rounded = result.dtype == np.float32 or any(map(_is_rounded, (*traced.consts, *function.data)))
-    return Facts(rounded, layout.size <= 2000 and fits_one_kernel(traced.jaxpr))
+    small = layout.size <= 2000 and fits_one_kernel(traced.jaxpr)
+    return Facts(rounded, small, small or (layout.size <= 2**15 and is_dense(traced.jaxpr)))
 
 
 def _is_rounded(array: Any) -> bool:

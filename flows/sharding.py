@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from .compiling import batched, compiled, rounded_length
+from .compiling import batched, compiled, rounded_length, single_kernel
 from .functions import UserFunction
 from .precision import double_precision
 
@@ -18,7 +18,7 @@ _BLOCKS = 16  # per device and call: enough to hide the cost of a call, few enou
 
 
 def map_indices(
-    function: UserFunction, indices: np.ndarray, lanes: int, small: bool, advance: Callable[[int], Any]
+    function: UserFunction, indices: np.ndarray, lanes: int, quick: bool, advance: Callable[[int], Any]
 ) -> Any:
     """`function(i)` for each index, stacked as NumPy arrays. A device works on at most `lanes` indices at a time."""
     devices = tuple(jax.devices())
@@ -36,7 +36,7 @@ def map_indices(
     def compute(start: int) -> Any:
         # Dealt out like cards, so that each device gets its share of the slow corner of a grid.
         padded = np.resize(indices[start : start + size], shape).reshape(-1, len(devices), lanes).swapaxes(0, 1)
-        chunk = _chunk(function, padded, devices=devices, small=small and lanes == 1)
+        chunk = _chunk(function, padded, devices=devices, quick=quick and lanes == 1)
         return jax.tree.map(lambda part: np.asarray(part).swapaxes(0, 1).reshape(size, *part.shape[3:]), chunk)
 
     results, starts = None, range(0, len(indices), size)
@@ -63,7 +63,7 @@ def _chunk(function: UserFunction, indices: jax.Array, *, devices: tuple[Any, ..
         return batched(function)(lanes)
 
     def on_device(function: UserFunction, own: jax.Array) -> Any:
-        results = jax.lax.map(lambda lanes: block(function, lanes), own[0])
+        results = single_kernel(lambda blocks: jax.lax.map(lambda lanes: block(function, lanes), blocks), own[0])
         return jax.lax.all_gather(results, "members") if len(devices) > 1 else jax.tree.map(lambda a: a[None], results)
 
     if len(devices) == 1:

@@ -9,11 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from . import vocabulary as words
-from .compiling import compiled, rounded_length
+from .compiling import compiled, rounded_length, single_kernel
 from .flow import Flow, require_flow, wrong_argument
 from .integration import driver
-from .integration.driver import Path, Progress, Settings
+from .integration.driver import Progress, Settings
 from .integration.field import Field, make_field
+from .integration.path import Path, conclude, repeat_last, select_rows
 from .integration.settings import read_settings
 from .objective import read_problem
 from .parameters import is_traced, value_of
@@ -64,12 +65,11 @@ def simulate(
     if is_eager():
         path = _from_python(system, times, settings, solver)
         count, code, steps = path.outcome.tolist()
-        count = min(count, len(times))
         if code in (Status.BAD_START.code, Status.NOT_POSITIVE_DEFINITE.code):
             objective.refuse_bad_start(start)
         if code == Status.BAD_START.code:
             raise ValueError(f"{text(flow.equation)} = 0 is singular at x0 and t0={t0}; start elsewhere or later")
-        path, valid = driver.select_rows(path, slice(count)), np.ones(count, bool)
+        path, valid = select_rows(path, slice(count)), np.ones(count, bool)
     else:
         path = _under_trace(system, times, settings, solver, adjoint)
         count, code, steps = path.outcome
@@ -101,15 +101,15 @@ def _check_start(flow: Flow, t0: Any, velocity: Any) -> None:
 
 def _from_python(system: Field, ts: Any, settings: Settings, solver: Any) -> Path:
     """The stiff solver is compiled only if the explicit one gives up."""
-    small = system.objective.facts.small
+    quick = system.objective.facts.modest
     room = rounded_length(len(ts), min(144, 2**12 // system.x0.size))
-    ts = ts.take(np.arange(room), mode="clip")
+    ts = np.concatenate([ts, np.full(room - len(ts), np.inf)])
     numbers, present = _pack_settings(settings)
     arrays, rest = (None, solver) if isinstance(solver, str) else driver.static_parts(solver, None)
-    path, handover = _stage(system, None, ts, numbers, arrays, present=present, rest=rest, small=small).open()
+    path, handover = _stage(system, None, ts, numbers, arrays, present=present, rest=rest, quick=quick).open()
     if path.outcome[1] == Status.STIFF.code:
-        handover = handover._replace(ys=path.ys)
-        path, _ = _stage(system, handover, ts, numbers, None, present=present, rest="stiff", small=small).open()
+        handover = handover.open()._replace(ys=path.ys)
+        path, _ = _stage(system, handover, ts, numbers, None, present=present, rest="stiff", quick=quick).open()
     return path
 
 
@@ -122,19 +122,24 @@ def _pack_settings(settings: Settings) -> tuple[np.ndarray, tuple[bool, ...]]:
 def _stage(
     system: Field, earlier: Progress | None, ts: Any, numbers: Any, arrays: Any, *, present: Any, rest: Any
 ) -> Parcel:
-    settings = Settings(*(number if given else None for number, given in zip(numbers, present, strict=True)))
     solver = rest if isinstance(rest, str) else eqx.combine(arrays, rest[1].unflatten(rest[0]))[0]
-    system, progress = driver.begin(system, settings)
-    progress = driver.advance(system, earlier or progress, ts, settings, solver, driver.Undifferentiated())
-    path = driver.conclude(system, progress, ts)
-    return Parcel.of((path, progress._replace(ys=None)))
+    system = system.with_metric_memory()
+
+    def integrate(numbers: Any) -> Progress:
+        settings = Settings(*(number if given else None for number, given in zip(numbers, present, strict=True)))
+        progress = earlier or driver.begin(system, settings)
+        return driver.advance(system, progress, ts, settings, solver, driver.Undifferentiated())
+
+    progress = single_kernel(integrate, numbers)
+    path = conclude(system, progress, ts, padded=True)
+    return Parcel.of((path, Parcel.of(progress._replace(ys=None))))
 
 
 @eqx.filter_jit
 def _under_trace(system: Field, ts: Any, settings: Settings, solver: Any, adjoint: Any) -> Path:
     adjoint = adjoint or diffrax.RecursiveCheckpointAdjoint(_CHECKPOINTS)
-    system, progress = driver.begin(system, settings)
-    progress = driver.advance(system, progress, ts, settings, solver, adjoint)
+    system = system.with_metric_memory()
+    progress = driver.advance(system, driver.begin(system, settings), ts, settings, solver, adjoint)
     if solver == "auto":
         progress = driver.advance_if_stiff(system, progress, ts, settings, adjoint)
-    return driver.repeat_last(driver.conclude(system, progress, ts))
+    return repeat_last(conclude(system, progress, ts, padded=False))

@@ -102,10 +102,10 @@ def sweep(
     automatic = isinstance(system, Flow) and options.get("solver", "auto") == "auto"
     with progress(total=total, description="sweep") as bar:
         first = members(solver=driver.UNLESS_STIFF) if automatic else members()
-        values, codes = map_indices(first, np.arange(total), lanes, objective.facts.small, bar.update)
+        values, codes = map_indices(first, np.arange(total), lanes, objective.facts.modest, bar.update)
         if (stiff := np.flatnonzero(codes == Status.STIFF.code)).size:  # only now is the stiff solver compiled
             bar.total += stiff.size
-            again = map_indices(members(), stiff, lanes, objective.facts.small, bar.update)
+            again = map_indices(members(), stiff, lanes, objective.facts.modest, bar.update)
             for whole, part in zip(jax.tree.leaves((values, codes)), jax.tree.leaves(again), strict=True):
                 whole[stiff] = part
     if np.all(codes == Status.BAD_START.code) and "x0" not in axes:

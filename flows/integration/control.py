@@ -18,6 +18,7 @@ class Watch(NamedTuple):
     steps: jax.Array
     peak: jax.Array  # the greatest length of the state so far
     rejected: jax.Array  # whether the last step was
+    target: jax.Array  # where the next step ends
 
 
 def max_norm(tree: Any) -> jax.Array:
@@ -39,6 +40,8 @@ class Controller(diffrax.AbstractAdaptiveStepSizeController):
     unit: Any = eqx.field(kw_only=True)
     max_steps: Any = eqx.field(kw_only=True)
     dt: Any = eqx.field(kw_only=True)
+    first: Any = eqx.field(kw_only=True)
+    end: Any = eqx.field(kw_only=True)
     watch: Watch = eqx.field(kw_only=True)
     limit: jax.Array = eqx.field(kw_only=True)
     norm: Callable[[Any], jax.Array] = eqx.field(static=True, default=max_norm)
@@ -47,8 +50,9 @@ class Controller(diffrax.AbstractAdaptiveStepSizeController):
         return self
 
     def init(self, terms: Any, t0: Any, t1: Any, y0: Any, dt0: Any, args: Any, func: Any, error_order: Any) -> Any:
-        return t0 + dt0, self.watch
+        return t0 + self.first, self.watch
 
+    @eqx.filter_jit
     def adapt_step_size(
         self,
         t0: Any,
@@ -86,4 +90,7 @@ class Controller(diffrax.AbstractAdaptiveStepSizeController):
         going = code == Status.RUNNING.code
         result = diffrax.RESULTS.where(going, diffrax.RESULTS.successful, diffrax.RESULTS.dt_min_reached)
         begin = jnp.where(keep, t1, t0)
-        return keep, begin, begin + dt, False, Watch(code, steps, peak, ~keep), result
+        end = jax.lax.stop_gradient(self.end)
+        # A last step of rounding length would spoil the points between its ends.
+        target = jnp.where(keep & (begin + dt > end - 100 * number.eps * jnp.abs(end)), end, begin + dt)
+        return keep, begin, target, False, Watch(code, steps, peak, ~keep, target), result

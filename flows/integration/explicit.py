@@ -4,14 +4,16 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import diffrax
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .stages import StagedSolver, Stages, State, add_scaled, interpolation, weighted_sum
+from .stages import StagedSolver, Stages, State, add_scaled, interpolation, weighted_sum, with_stage
 
 _TABLEAU = diffrax.Tsit5.tableau
-_LAST_GAP = np.append(_TABLEAU.a_lower[-1] - np.append(_TABLEAU.a_lower[-2], 0), 0)
+_POINTS = np.array([np.pad(row, (0, 6 - len(row))) for row in _TABLEAU.a_lower])
+_LAST_GAP = _POINTS[-1] - _POINTS[-2]
 
 _STIFF_PRODUCT = 1.5  # of the step and the largest eigenvalue; accuracy alone keeps it lower, stability allows 3.5
 _STIFF_STEPS = 15
@@ -36,19 +38,20 @@ class Tsitouras(StagedSolver):
     def init(self, terms: Any, t0: Any, t1: Any, y0: Any, args: Any) -> tuple[State, jax.Array]:
         return terms.vf(t0, y0, args), jnp.int32(0)
 
+    @eqx.filter_jit  # diffrax traces a step three times
     def step(self, terms: Any, t0: Any, t1: Any, y0: Any, args: Any, solver_state: Any, made_jump: Any) -> Any:
         first_rate, suspicion = solver_state
         h = t1 - t0
 
-        def rate_at(t: Any, y: State) -> State:
-            return terms.vf(t, y, args)
+        def stage(i: jax.Array, carry: tuple[Stages, State]) -> tuple[Stages, State]:
+            weights, node = (jnp.asarray(table, h.dtype)[i] for table in (_POINTS, _TABLEAU.c))
+            y = add_scaled(y0, h, weighted_sum(weights, carry[0]))
+            return with_stage(carry[0], i + 1, terms.vf(t0 + h * node, y, args)), y
 
-        stages: Stages = tuple((vector,) for vector in first_rate)
-        for weights, node in zip(_TABLEAU.a_lower, _TABLEAU.c.tolist(), strict=True):
-            y1 = add_scaled(y0, h, weighted_sum(weights, stages))
-            # A branch that is always taken stops XLA from computing y1 again for each place where a gradient reads it.
-            last_rate = jax.lax.cond(h >= 0, rate_at, lambda _, y: y, t0 + h * node, y1)
-            stages = tuple((*rows, new) for rows, new in zip(stages, last_rate, strict=True))
+        # A loop, so that the gradient is compiled once.
+        stages = tuple(jnp.broadcast_to(vector, (7, vector.size)) for vector in first_rate)
+        stages, y1 = jax.lax.fori_loop(np.uint32(0), np.uint32(6), stage, (stages, y0))
+        last_rate = tuple(rows[6] for rows in stages)
         error = tuple(h * vector for vector in weighted_sum(_TABLEAU.b_error, stages))
         # The last two stages are both at t1, so their rates differ by the Jacobian times the gap between their states.
         # Each vector is judged alone: a far larger one, moving slowly, would hide a fast decay in the other.

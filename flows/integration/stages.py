@@ -9,20 +9,20 @@ import diffrax
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-# A state is a tuple of vectors. Its stages are, for each vector, a matrix of rows or a tuple of rows.
+# A state is a tuple of vectors. Its stages are a matrix of rows for each vector.
 State = tuple[jax.Array, ...]
-Stages = tuple[Any, ...]
+Stages = tuple[jax.Array, ...]
 
 
 def weighted_sum(weights: Any, stages: Stages) -> State:
-    """Σ weights[j]·stage j. Constant weights skip the rows of a tuple that they multiply by zero."""
-    if isinstance(stages[0], tuple):
-        used = [j for j in range(len(stages[0])) if not isinstance(weights, np.ndarray) or weights[j]]
-        scale = weights.tolist() if isinstance(weights, np.ndarray) else weights
-        return tuple(functools.reduce(operator.add, (scale[j] * rows[j] for j in used)) for rows in stages)
-    return tuple(jnp.asarray(weights, rows.dtype) @ rows for rows in stages)
+    """Σ weights[j]·stage j. Written out, it fuses with its neighbours, which a matrix product would not."""
+    weights = jnp.asarray(weights, stages[0].dtype)
+    return tuple(functools.reduce(operator.add, map(operator.mul, weights, rows)) for rows in stages)
+
+
+def with_stage(stages: Stages, i: jax.Array, new: State) -> Stages:
+    return tuple(jax.lax.dynamic_update_index_in_dim(*pair, i, 0) for pair in zip(stages, new, strict=True))
 
 
 def add_scaled(y: State, scale: Any, direction: State) -> State:
@@ -41,6 +41,7 @@ class _Interpolation(diffrax.AbstractLocalInterpolation):
     stages: Stages
     weights: Callable[[jax.Array], jax.Array] = eqx.field(static=True)
 
+    @jax.jit
     def evaluate(self, t0: Any, t1: Any = None, left: bool = True) -> State:
         if t1 is not None:
             return add_scaled(self.evaluate(t1), -1, self.evaluate(t0))

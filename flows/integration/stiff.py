@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import diffrax
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from . import rodas_tableau as tableau
 from .field import Field
 from .shifted_jacobian import shifted_solver
-from .stages import StagedSolver, Stages, add_scaled, interpolation, weighted_sum
+from .stages import StagedSolver, Stages, add_scaled, interpolation, weighted_sum, with_stage
 
 
 def _dense_weights(theta: jax.Array) -> jax.Array:
@@ -27,6 +28,7 @@ class Rodas(StagedSolver):
     def init(self, terms: Any, t0: Any, t1: Any, y0: Any, args: Any) -> None:
         return None
 
+    @eqx.filter_jit  # diffrax traces a step three times
     def step(self, terms: Any, t0: Any, t1: Any, y0: Any, args: Field, solver_state: Any, made_jump: Any) -> Any:
         h = jnp.where(t1 == t0, 1, t1 - t0)  # a finished member of a batch still computes steps, which are dropped
         _, jacobian = jax.linearize(lambda y: terms.vf(t0, y, args), y0)
@@ -38,7 +40,7 @@ class Rodas(StagedSolver):
             point, node, coupling, pace = (jnp.asarray(table, h.dtype)[i] for table in tables)
             slope = terms.vf(t0 + h * node, add_scaled(y0, 1, weighted_sum(point, earlier)), args)
             new = solve(add_scaled(add_scaled(slope, 1 / h, weighted_sum(coupling, earlier)), h * pace, drift))
-            return tuple(jax.lax.dynamic_update_index_in_dim(*pair, i, 0) for pair in zip(earlier, new, strict=True))
+            return with_stage(earlier, i, new)
 
         # A loop, so that the linear solve is compiled once.
         stages = jax.lax.fori_loop(0, 8, stage, tuple(jnp.zeros((8, vector.size), vector.dtype) for vector in y0))

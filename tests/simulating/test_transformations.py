@@ -72,3 +72,24 @@ def test_damping_that_is_singular_at_zero_has_a_finite_gradient(friction, adjoin
     with jax.enable_x64(True):
         slope = (jax.grad if adjoint is None else jax.jacfwd)(end)(3.0)
     assert slope == pytest.approx((end(3.001) - end(2.999)) / 0.002, rel=1e-4)
+
+
+def test_reverse_mode_stays_exact_at_a_tolerance_where_rounding_steers_the_steps():
+    flow = flows.Flow(x.diff(t, 2) + r / sympy.Max(t, 1) * x.diff(t) + grad(x), {r: 3})
+
+    def end(value, adjoint=None):
+        return simulate(flow.with_params(r=value), bowl, 1.0, ts=[4.0], solver="stiff", rtol=1e-12, adjoint=adjoint).x
+
+    with jax.enable_x64(True):
+        reverse, forward = jax.jit(jax.grad(end)), jax.jit(jax.jacfwd(lambda value: end(value, diffrax.ForwardMode())))
+        for value in np.linspace(2.9, 3.1, 9):
+            np.testing.assert_allclose(reverse(value), forward(value), rtol=1e-8)
+
+
+def test_gradients_reach_the_end_time_and_a_number_that_f_closes_over():
+    def end(curvature, time):
+        return simulate(flows.gradient_flow(), lambda y: curvature * y**2 / 2, 1.0, ts=[time], solver="explicit").x
+
+    with jax.enable_x64(True):
+        slopes = jax.grad(end, (0, 1))(2.0, 0.5)
+    np.testing.assert_allclose(slopes, -np.exp(-1) * np.array([0.5, 2]), rtol=1e-6)

@@ -63,7 +63,7 @@ def minimize(
     gtol = tolerance(gtol, "gtol", layout.dtype, 1e-8, 1e-4)
     objective.warn_if_rounded("gtol", gtol)
     stepper = make_stepper(method, layout, needs_gradient=True)
-    x, value, gradient, counts = _descend(stepper, objective, start, gtol, max_steps)
+    x, value, gradient, counts = _descend(stepper, objective, start, gtol, max_steps, quick=objective.facts.modest)
     if is_eager():
         x, value, gradient, counts = np.array(x), float(value), np.array(gradient), np.asarray(counts).tolist()
         if counts[0] == Status.BAD_START.code:

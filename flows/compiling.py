@@ -26,6 +26,7 @@ _MARK = {"xla_cpu_small_call": "true", "inlineable": "false"}
 _QUICK_OPTIONS = {
     "xla_cpu_use_fusion_emitters": False,
     "xla_disable_hlo_passes": "tree_reduction_rewriter",
+    "xla_cpu_experimental_ynn_fusion_type": "",
     "xla_backend_optimization_level": 2,
     "xla_llvm_disable_expensive_passes": True,
 }

@@ -26,10 +26,12 @@ Disturb = Callable[[Any, Any, Any], jax.Array]
 def with_rounding(quantity: Any, shared: Any, rows: Mapping[str, np.ndarray], size: int) -> tuple[Any, Any]:
     """`quantity(shared, row, disturb)` for each row, and its rounding error. `quantity` is hashable."""
     total = len(next(iter(rows.values())))
-    chunk = max(1, min(256, 2**15 // size))
+    chunk = max(1, min(256, 2**18 // size))
     parts = []
     for start in range(0, total, chunk):
-        picked = np.minimum(np.arange(start, start + chunk), total - 1)  # one shape, so one compilation
+        picked: Any = slice(start, start + chunk)
+        if picked.stop > total:  # one shape, so one compilation
+            picked = np.minimum(np.arange(start, start + chunk), total - 1)
         parts.append(np.asarray(_chunk(quantity, shared, {name: column[picked] for name, column in rows.items()})))
     samples = np.concatenate(parts, axis=1)[:, :total]
     with np.errstate(invalid="ignore"):

@@ -61,8 +61,9 @@ def rows(data: Path | str) -> Iterator[Row]:
             peer_warm, peer = min(zip(times, calls, strict=True))
             mine, theirs = (float(np.abs(peers.value_and_grad(x)[1]).max()) for x in (result.x, first[peer][1]))
             note = f"f = {result.value:.12g} in {result.evaluations} evaluations; packing the data took {setup:.2f} s"
-            case, colds = f"{name} from {scale}·ones", (cold, first[peer][0])
-            yield Row("minimize", case, peer, (warm, peer_warm), colds, (mine, theirs), note)
+            colds = (cold, first[peer][0]) if scale == 1 else None  # the second start finds the code compiled
+            case, errors = f"{name} from {scale}·ones", (mine, theirs)
+            yield Row("minimize", case, peer, (warm, peer_warm), colds, errors, note, group="logistic regression")
 
 
 def main() -> None:

@@ -76,7 +76,9 @@ def _certify() -> Iterator[Row]:
         _THEIRS + f"assert p.factor({_THEIR_METHOD.format(1, 0.5)}, c)",
     )
     note = f"ratios from {min(row.ratio for row in rows):.1f} to {max(row.ratio for row in rows):.1f}"
-    yield Row("certify", f"the median of these {len(rows)} cases", PEER, middle.warm, cold, note=note)
+    yield Row(
+        "certify", f"the median of these {len(rows)} cases", PEER, middle.warm, cold, note=note, group="certify, median"
+    )
 
 
 def _verify() -> Row:

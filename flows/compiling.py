@@ -90,7 +90,7 @@ def rounded_length(rows: int, least: int) -> int:
 
 
 def single_kernel(loop: Callable[[Any], T], start: Any) -> T:
-    """`loop(start)`, as one CPU kernel where that is faster. Loops inside it are left as they are."""
+    """`loop(start)`, as one CPU kernel where that is faster. Loops inside it never get a kernel of their own."""
     if _kernels.value is None:
         return loop(start)
     with _kernels(None):

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from .compiling import batched, compiled, rounded_length, single_kernel
+from .compiling import batched, compiled, rounded_length
 from .functions import UserFunction
 from .precision import double_precision
 
@@ -63,7 +63,7 @@ def _chunk(function: UserFunction, indices: jax.Array, *, devices: tuple[Any, ..
         return batched(function)(lanes)
 
     def on_device(function: UserFunction, own: jax.Array) -> Any:
-        results = single_kernel(lambda blocks: jax.lax.map(lambda lanes: block(function, lanes), blocks), own[0])
+        results = jax.lax.map(lambda lanes: block(function, lanes), own[0])
         return jax.lax.all_gather(results, "members") if len(devices) > 1 else jax.tree.map(lambda a: a[None], results)
 
     if len(devices) == 1:

@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from ..compiling import pruned
+from ..compiling import pruned, while_loop
 from .stages import StagedSolver
 
 
@@ -38,4 +38,4 @@ def _stepping_loop(keep_going: Any, body: Any, state: Any, **_: Any) -> Any:
         state = body(state)
         return eqx.tree_at(lambda state: state.tnext, state, state.controller_state.target)
 
-    return jax.lax.while_loop(keep_going, partial(pruned, step), jax.tree.map(jnp.asarray, state))
+    return while_loop(keep_going, partial(pruned, step), jax.tree.map(jnp.asarray, state))

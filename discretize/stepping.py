@@ -11,11 +11,12 @@ import sympy
 
 from flows import vocabulary as words
 from flows.algebra import linear_terms
-from flows.evaluation import Evaluator, pack, unpack
+from flows.evaluation import Evaluator
 from flows.flow import wrong_argument
 from flows.layout import Layout
 from flows.metric_base import Metric, read_metric
 from flows.objective import Objective
+from flows.packing import pack, unpack
 from flows.printing import text
 from flows.status import Status
 

@@ -8,15 +8,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import jax.scipy.special
-import numpy as np
 import sympy
 
 from . import vocabulary as words
 from .algebra import Kind, kind
-from .layout import Layout
 from .objective import Objective
 from .operators import LinearMap, Operator
-from .parameters import Params, is_traced
 from .printing import text
 
 _SAME_NAME = "exp log sin cos tan sinh cosh tanh asin acos atan atan2 asinh acosh atanh sign floor"
@@ -39,19 +36,6 @@ _FUNCTIONS |= {
     sympy.Or: lambda *parts: functools.reduce(jnp.logical_or, parts),
     words.dot: lambda u, v: jnp.sum(u * v),
 }
-
-
-def pack(params: Params, layout: Layout) -> tuple[Any, tuple[Any, ...]]:
-    """Parameter values as data for compiled code: one array of the scalars, and the vectors."""
-    scalars = [v if is_traced(v) else float(v) for s, v in params.items() if not isinstance(s, words.Vector)]
-    vectors = tuple(layout.flatten(v, s.name) for s, v in params.items() if isinstance(s, words.Vector))
-    library: Any = jnp if any(type(value) is not float for value in scalars) else np
-    return library.asarray(scalars, layout.dtype), vectors
-
-
-def unpack(symbols: tuple[sympy.Symbol, ...], packed: tuple[Any, tuple[Any, ...]]) -> dict[sympy.Basic, Any]:
-    scalars, vectors = iter(packed[0]), iter(packed[1])
-    return {symbol: next(vectors if isinstance(symbol, words.Vector) else scalars) for symbol in symbols}
 
 
 def _along(function: LinearMap, direction: jax.Array) -> LinearMap:

@@ -10,11 +10,12 @@ import sympy
 
 from .. import vocabulary as words
 from ..algebra import linear_terms
-from ..evaluation import Evaluator, pack, unpack
+from ..evaluation import Evaluator
 from ..first_order import FirstOrderForm
 from ..flow import Flow
 from ..metric_base import Metric, read_metric
 from ..objective import Objective
+from ..packing import pack, unpack
 from .stages import State
 
 

@@ -64,7 +64,7 @@ def run(
     if steps > MAX_STEPS or rows * (1 if keep else layout.size) > MAX_SAVED:
         raise ValueError(f"steps={steps} is too many to run or save (the limits are 2**31); use every= or keep=")
     stepper = make_stepper(method, layout, needs_gradient=False, v0=v0, state=state)
-    summary = None if keep is None else UserFunction.of(keep)
+    summary = None if keep is None else UserFunction.of(keep).traced(layout.example)
     if is_eager():
         capacity = rounded_length(rows, min(2048, 2**15 // layout.size))
         stride = None if every == 1 else every

@@ -13,6 +13,7 @@ from flows import vocabulary as words
 from flows.algebra import linear_terms
 from flows.evaluation import Evaluator
 from flows.flow import wrong_argument
+from flows.functions import traced_on
 from flows.layout import Layout
 from flows.metric_base import Metric, read_metric
 from flows.objective import Objective
@@ -156,13 +157,13 @@ def make_stepper(
     if isinstance(method, Solver):
         if given:
             raise ValueError(f"{method.name} starts from x0 alone; leave out v0 and state")
-        return method.stepper(layout)
+        return traced_on(method, layout).stepper(layout)
     recurrence = method.recurrence
     if v0 is not None and not any(begin.has(words.v0) for begin in recurrence.start.values()):
         raise ValueError(f"{method.name} has no starting velocity; leave out v0, or give earlier iterates as state=")
     if given and (stray := set(given) - {words.v0, *recurrence.state[1:]}):
         raise ValueError(f"state may give {list(recurrence.state[1:])} for {method.name}, got {stray.pop()}")
-    metric = read_metric(method.metric)
+    metric = traced_on(read_metric(method.metric), layout)
     needs_gradient = needs_gradient or (metric is not None and metric.has_history)
     idle = frozenset() if keep_zeros else idle_parameters(recurrence, method.params)
     plan = make_plan(recurrence, method.blueprint.symbols, idle, tuple(given), needs_gradient)

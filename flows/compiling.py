@@ -7,8 +7,9 @@ whenever the loop is small and holds nothing that such a kernel cannot run.
 
 import functools
 import itertools
+import weakref
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +20,9 @@ from .kernel_fit import fits_one_kernel
 from .precision import is_eager
 
 T = TypeVar("T")
+R = TypeVar("R")
 
+_KEPT = 128  # compilations of each function, at about 3 MB each
 _NEEDED = jax.__version__ == "0.10.2"  # the mark is no public interface, so it is used only where it was tested
 _MARK = {"xla_cpu_small_call": "true", "inlineable": "false"}
 # What these switch off serves huge arrays and indexing only, and costs much compilation.
@@ -33,44 +36,71 @@ _QUICK_OPTIONS = {
 _UNOPTIMISED: dict[str, Any] = {"xla_backend_optimization_level": 0}
 # None, "direct" or "nested". It is part of the key of every jit, so no cached trace crosses from one to another.
 _kernels = jax.make_user_context(None)
+# By jitted function, by its trace, and by where the arguments lie.
+_executables: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
 
-def compiled(*static: str, nested: bool = False) -> Callable[[Callable[..., T]], Callable[..., T]]:
+def compiled(*static: str, nested: bool = False) -> Callable[[Callable[..., T]], "Compiled[T]"]:
     """`jax.jit` with static argument names. Called from plain Python, its small loops become single kernels.
 
     With `nested` they do so in the caller's `jit` too. That suits code which is never differentiated in reverse.
     A call may say `quick=True` if its objective is modest, which halves the time to compile.
     """
+    return lambda function: Compiled(function, static, nested)
 
-    def decorate(function: Callable[..., T]) -> Callable[..., T]:
-        def variant(mode: str, options: dict[str, Any] | None = None) -> Callable[..., T]:
-            @functools.wraps(function)
-            def with_single_kernels(*args: Any, **kwargs: Any) -> T:
-                with _kernels(mode if _NEEDED and jax.default_backend() == "cpu" else None):
-                    return function(*args, **kwargs)
 
-            return jax.jit(with_single_kernels, static_argnames=static, compiler_options=options)
+class Compiled(Generic[T]):
+    def __init__(self, function: Callable[..., T], static: tuple[str, ...], nested: bool) -> None:
+        self._function, self._static, self._nested = function, static, nested
+        # JAX keeps compiled code for as long as its function lives, so each structure gets a function of its own.
+        self._variant = functools.lru_cache(maxsize=_KEPT)(self._make_variant)
+        self._refused: set[Any] = set()
 
-        plain, direct, inner = jax.jit(function, static_argnames=static), variant("direct"), variant("nested")
-        hasty = variant("direct", _QUICK_OPTIONS) if _NEEDED else direct
-        refused: set[Any] = set()
+    def _make_variant(self, structure: Any, mode: str | None, quick: bool = False) -> Any:
+        function = self._function
 
         @functools.wraps(function)
-        def call(*args: Any, quick: bool = False, **kwargs: Any) -> T:
-            if not is_eager():
-                return (inner if nested else plain)(*args, **kwargs)
-            if not (refused and jax.tree.structure(args) in refused):
-                try:
-                    return (hasty if quick else direct)(*args, **kwargs)
-                except jax.errors.JaxRuntimeError as error:
-                    if "UNIMPLEMENTED" not in str(error):
-                        raise
-                    refused.add(jax.tree.structure(args))
-            return plain(*args, **kwargs)
+        def with_single_kernels(*args: Any, **kwargs: Any) -> T:
+            if mode is None:
+                return function(*args, **kwargs)
+            with _kernels(mode if _NEEDED and jax.default_backend() == "cpu" else None):
+                return function(*args, **kwargs)
 
-        return call
+        options = _QUICK_OPTIONS if quick else None
+        return jax.jit(with_single_kernels, static_argnames=self._static, compiler_options=options)
 
-    return decorate
+    def __call__(self, *args: Any, quick: bool = False, **kwargs: Any) -> T:
+        if not is_eager():
+            return self._variant(jax.tree.structure(args), "nested" if self._nested else None)(*args, **kwargs)
+        return self._with_best_variant(lambda jitted: jitted(*args, **kwargs), args, quick)
+
+    def executable(self, *args: Any, quick: bool = False, **kwargs: Any) -> Callable[..., T]:
+        """A function of arguments like `args`, compiled under this thread's JAX settings, for any thread to call."""
+
+        def compile_once(jitted: Any) -> Callable[..., T]:
+            traced = jitted.trace(*args, **kwargs)
+            known = _executables.setdefault(jitted, weakref.WeakKeyDictionary()).setdefault(traced.jaxpr, {})
+            places = tuple(getattr(leaf, "sharding", None) for leaf in jax.tree.leaves(args))
+            if places not in known:
+                known[places] = traced.lower().compile()
+            return known[places]
+
+        return self._with_best_variant(compile_once, args, quick)
+
+    def shapes(self, *args: Any, **kwargs: Any) -> T:
+        """The shapes and dtypes of the result. Nothing is compiled."""
+        return self._variant(jax.tree.structure(args), "direct").trace(*args, **kwargs).out_info
+
+    def _with_best_variant(self, use: Callable[[Any], R], args: tuple[Any, ...], quick: bool) -> R:
+        structure = jax.tree.structure(args)
+        if not (self._refused and structure in self._refused):
+            try:
+                return use(self._variant(structure, "direct", quick and _NEEDED))
+            except jax.errors.JaxRuntimeError as error:
+                if "UNIMPLEMENTED" not in str(error):
+                    raise
+                self._refused.add(structure)
+        return use(self._variant(structure, None))
 
 
 def batched(function: Callable[..., T]) -> Callable[..., T]:
@@ -96,21 +126,19 @@ def single_kernel(loop: Callable[[Any], T], start: Any) -> T:
     with _kernels(None):
         jaxpr, inputs, structure = _live_part(loop, start)
 
-    def call(*operands: jax.Array) -> tuple[list[jax.Array], jax.Array]:
+    def unmarked(*operands: jax.Array) -> list[jax.Array]:
         given = iter(operands)
-        values = [next(given) if leaf.size else jnp.zeros(leaf.shape, leaf.dtype) for leaf in inputs]
-        outputs = _evaluate(jaxpr, values)
+        return _evaluate(jaxpr, [next(given) if leaf.size else jnp.zeros(leaf.shape, leaf.dtype) for leaf in inputs])
+
+    def call(*operands: jax.Array) -> tuple[list[jax.Array], jax.Array]:
         # XLA aborts on a kernel with an operand that it does not read, so this reads one entry of each.
-        return outputs, jnp.stack([operand[(0,) * operand.ndim].astype(float) for operand in operands])
+        return unmarked(*operands), jnp.stack([operand[(0,) * operand.ndim].astype(float) for operand in operands])
 
     def marked(*operands: jax.Array) -> list[jax.Array]:
         # Without the barrier XLA would copy constant operands into the call, which leaves them unread after all.
         outputs, anchor = jax.jit(call)(*jax.lax.optimization_barrier(operands))
         # The mark goes on the call that made the anchor, and the barrier keeps the anchor alive.
         return jax.lax.optimization_barrier((outputs, set_xla_metadata(anchor, **_MARK)))[0]
-
-    def unmarked(*operands: jax.Array) -> list[jax.Array]:
-        return call(*operands)[0]
 
     operands = [leaf for leaf in inputs if leaf.size]
     chosen = marked if fits_one_kernel(jaxpr) else unmarked

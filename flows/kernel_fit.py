@@ -21,19 +21,20 @@ _DENSE = (_ANY_SIZE | _SMALL_ONLY | {"dot_general"}) - {"gather", "scatter"}
 
 
 def fits_one_kernel(jaxpr: Any) -> bool:
-    return all(map(_fits, _operations(jaxpr)))
+    return all(map(_fits, operations(jaxpr)))
 
 
 def is_dense(jaxpr: Any) -> bool:
     """Whether it holds only arithmetic and products of whole arrays, of any size."""
-    return all(operation.primitive.name in _DENSE for operation in _operations(jaxpr))
+    return all(operation.primitive.name in _DENSE for operation in operations(jaxpr))
 
 
-def _operations(jaxpr: Any) -> Iterator[Any]:
+def operations(jaxpr: Any) -> Iterator[Any]:
+    """Every operation of a jaxpr, at any depth."""
     for operation in jaxpr.eqns:
         yield operation
         for inner in jaxprs_in_params(operation.params):
-            yield from _operations(inner)
+            yield from operations(inner)
 
 
 def _fits(operation: Any) -> bool:

@@ -24,6 +24,11 @@ class Layout(NamedTuple):
     def size(self) -> int:
         return sum(map(math.prod, self.shapes))
 
+    @property
+    def example(self) -> Any:
+        """The shapes and dtype of a point, on which a function of x can be traced."""
+        return self.tree.unflatten([jax.ShapeDtypeStruct(shape, self.dtype) for shape in self.shapes])
+
     def flatten(self, point: Any, name: str, leading: int = 0) -> Any:
         """A point shaped like x0 as one vector, or a stack of such points with `leading` further axes."""
         leaves, tree = _arrays(point, name)

@@ -7,17 +7,19 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import sympy
 
+from .compiling import compiled
 from .functions import UserFunction
-from .kernel_fit import fits_one_kernel, is_dense
 from .layout import Layout, read_start
 from .parameters import is_traced
+from .trace_survey import is_rounded
 
+_COMPARED = 8  # points at which f is compared with what it was
 _SINGLE_EPS = float(np.finfo(np.float32).eps)
 
 
 class Facts(NamedTuple):
-    rounded: bool  # f holds numbers that were rounded to float32
     small: bool  # all its arrays are
     modest: bool  # it is small, or gains nothing from XLA's slower way of compiling
 
@@ -33,7 +35,9 @@ class Objective:
 
     @property
     def facts(self) -> Facts:
-        return self.function.code.facts[self.layout]
+        survey, size = self.function.code.survey, self.layout.size
+        small = survey is not None and size <= 2000 and survey.fits_one_kernel
+        return Facts(small, small or (survey is not None and size <= 2**15 and survey.dense))
 
     def value(self, x: jax.Array) -> jax.Array:
         return jnp.asarray(self.function(self.layout.unflatten(x)), x.dtype).reshape(())
@@ -52,7 +56,7 @@ class Objective:
 
     def refuse_bad_start(self, x0: Any) -> None:
         """Raise if f or its gradient is not finite at x0. Callers ask only after a failure, which saves a gradient."""
-        value, gradient = jax.jit(Objective.value_and_grad)(self, x0)
+        value, gradient = _value_and_grad(self, x0)
         shown = np.array2string(np.asarray(x0), threshold=8)
         if not np.isfinite(value):
             raise ValueError(f"f is {value} at x0 = {shown}; start inside the domain of f")
@@ -64,12 +68,28 @@ class Objective:
 
     def warn_if_rounded(self, name: str, tolerance: Any) -> None:
         finer = self.layout.dtype == np.float64 and not is_traced(tolerance) and tolerance < _SINGLE_EPS
-        if finer and self.facts.rounded:
+        if finer and self._is_rounded():
             warnings.warn(
                 f"f holds numbers that were rounded to float32, so it is not accurate to {name}={tolerance:g}; "
                 "build its arrays with NumPy, which keeps float64",
                 stacklevel=4,
             )
+
+    def _is_rounded(self) -> bool:
+        survey = self.function.code.survey
+        if survey is None:
+            return False
+        return survey.result.dtype == np.float32 or survey.rounded or any(map(is_rounded, self.function.data))
+
+    def still_gives(self, points: np.ndarray, values: np.ndarray) -> bool:
+        """Whether f, with all that it reads now, has these values. An objective keeps what f read when it was made."""
+        now = Objective(self.function.traced(self.layout.example), self.layout)
+        rows = np.linspace(0, len(points) - 1, _COMPARED).astype(int)
+        found, then = (
+            np.asarray(_values(objective, points[rows], quick=self.facts.modest)) for objective in (now, self)
+        )
+        # The arrays in `args` are not copied, so a change in them shows only against what was recorded.
+        return bool(np.allclose([*found, found[0]], [*then, values[0]], rtol=1e-7, atol=1e-12, equal_nan=True))
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[Any, Layout]]:
         return self.function.data, (self.function.code, self.layout)
@@ -79,6 +99,14 @@ class Objective:
         return cls(UserFunction(fixed[0], tuple(data)), fixed[1])
 
 
+_value_and_grad = compiled()(Objective.value_and_grad)
+
+
+@compiled()
+def _values(objective: Objective, points: jax.Array) -> jax.Array:
+    return jax.lax.map(objective.value, points)
+
+
 def read_problem(f: Any, x0: Any, args: Any = ()) -> tuple[Objective, Any]:
     """`f(x, *args)` as a checked objective, and x0 as a flat vector."""
     if not callable(f):
@@ -86,33 +114,28 @@ def read_problem(f: Any, x0: Any, args: Any = ()) -> tuple[Objective, Any]:
     if isinstance(f, FunctionType) and f.__name__[0] != "_" and str(f.__module__).startswith("flows.problems."):
         raise TypeError(f"f is the factory {f.__name__} itself; call it first, as in problems.{f.__name__}(...)")
     layout, start = read_start(x0)
-    function = UserFunction.of(f, args if isinstance(args, tuple) else (args,))
-    if layout not in function.code.facts:
-        function.code.facts[layout] = _inspect(function, layout)
-    return Objective(function, layout), start
-
-
-def _inspect(function: UserFunction, layout: Layout) -> Facts:
-    """Refuse an f that is no scalar JAX function."""
-    try:
-        traced, result = jax.make_jaxpr(lambda f, x: f(layout.unflatten(x)), return_shape=True)(
-            function, jax.ShapeDtypeStruct((layout.size,), layout.dtype)
-        )
-    except (jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError) as error:
-        raise TypeError(
-            "JAX cannot trace f: write it with jax.numpy, not NumPy or math, and with jnp.where, not `if` on x. "
-            "For a NumPy-only function use scipy.optimize.minimize(f, x0, method=discretize.as_scipy(method))"
-        ) from error
+    function = _trace(f, args if isinstance(args, tuple) else (args,), layout)
+    assert function.code.survey is not None
+    result = function.code.survey.result
     if getattr(result, "size", None) != 1 or jnp.issubdtype(result.dtype, jnp.complexfloating):
         found = jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", result)
         raise ValueError(f"f must return one real scalar, but it returned {found}; sum its terms")
-    rounded = result.dtype == np.float32 or any(map(_is_rounded, (*traced.consts, *function.data)))
-    small = layout.size <= 2000 and fits_one_kernel(traced.jaxpr)
-    return Facts(rounded, small, small or (layout.size <= 2**15 and is_dense(traced.jaxpr)))
+    return Objective(function, layout), start
 
 
-def _is_rounded(array: Any) -> bool:
-    if is_traced(array) or getattr(array, "dtype", None) != np.float32:
-        return False
-    sample = np.asarray(array).ravel()[:1000]
-    return bool((sample.astype(str).astype(np.float64) != sample).any())  # 0.5 survives float32, 0.1 does not
+def _trace(f: Any, args: tuple[Any, ...], layout: Layout) -> UserFunction:
+    try:
+        return UserFunction.of(f, args).traced(layout.example)
+    except Exception as error:
+        for path, leaf in jax.tree.leaves_with_path(args):
+            if isinstance(leaf, sympy.Basic | sympy.MatrixBase):
+                raise TypeError(
+                    f"args{jax.tree_util.keystr(path)} is the SymPy expression {leaf}, but args must hold numbers "
+                    "and arrays. f cannot depend on t or on a parameter; write that into the equation"
+                ) from error
+        if isinstance(error, jax.errors.TracerArrayConversionError | jax.errors.ConcretizationTypeError):
+            raise TypeError(
+                "JAX cannot trace f: write it with jax.numpy, not NumPy or math, and with jnp.where, not `if` on x. "
+                "For a NumPy-only function use scipy.optimize.minimize(f, x0, method=discretize.as_scipy(method))"
+            ) from error
+        raise

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, ParamSpec, TypeVar
 
 import jax
@@ -14,6 +15,8 @@ from .parameters import is_traced, number
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_promoted = ContextVar("promoted", default=False)  # float64 is on only because we switched it on
+
 with jax.core.eval_context():
     _TOP_LEVEL = get_opaque_trace_state()
 
@@ -23,13 +26,26 @@ def is_eager() -> bool:
     return bool(get_opaque_trace_state() == _TOP_LEVEL)
 
 
+def caller_has_float64() -> bool:
+    """Whether JAX makes float64 in the code that called the library."""
+    return bool(jax.enable_x64.value) and not _promoted.get()
+
+
 def double_precision(function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def wrapped(*args: P.args, **kwargs: P.kwargs) -> R:
+        if jax.config.jax_disable_jit:  # type: ignore[attr-defined]
+            # the solvers' loops exist only as compiled code
+            with jax.disable_jit(False):
+                return wrapped(*args, **kwargs)
         if not is_eager():
             return function(*args, **kwargs)
-        with jax.enable_x64(True), aliased_arrays:
-            return function(*args, **kwargs)
+        token = _promoted.set(not caller_has_float64())
+        try:
+            with jax.enable_x64(True), aliased_arrays:
+                return function(*args, **kwargs)
+        finally:
+            _promoted.reset(token)
 
     return wrapped
 

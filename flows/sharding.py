@@ -51,6 +51,16 @@ def map_indices(
     return results
 
 
+def result_shapes(function: UserFunction, lanes: int) -> Any:
+    """The shapes of `function(i)`. It is traced as `map_indices` will trace it, so that JAX can use the work again."""
+    return _one.shapes(function, np.zeros((), int), alone=lanes == 1)
+
+
+@compiled("alone")
+def _one(function: UserFunction, index: jax.Array, *, alone: bool) -> Any:
+    return function(index) if alone else jax.tree.map(lambda leaf: leaf[0], batched(function)(index[None]))
+
+
 def _mesh(devices: tuple[Any, ...]) -> Mesh:
     return Mesh(np.array(devices), ("members",))
 

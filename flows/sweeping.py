@@ -1,5 +1,6 @@
 """A simulation or a run for every point of a grid of parameters and starts."""
 
+import copy
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -11,17 +12,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .captured import Identity
 from .flow import Flow, wrong_argument
-from .functions import UserFunction
+from .functions import UserFunction, traced_on
 from .integration import driver
 from .integration.settings import read_settings
 from .layout import Layout
+from .metric_base import read_metric
 from .objective import read_problem
 from .parameters import count
 from .precision import double_precision, is_eager
 from .progress import progress
-from .sharding import map_indices
+from .sharding import map_indices, result_shapes
 from .simulation import simulate
 from .status import Status
 from .sweep_result import Sweep
@@ -37,23 +38,25 @@ class _Symbolic:
     """A flow or recurrence as a pytree, so that sweeps which differ only in numbers compile once."""
 
     numbers: dict[str, Any]
+    metric: Any
     template: "_Template" = field(metadata={"static": True})
 
     @classmethod
     def of(cls, system: Any) -> "_Symbolic":
         # Zeros stay integers, and so part of the code: a method may save a gradient by them.
         numbers = {s.name: float(v) or 0 if isinstance(v, Real) else v for s, v in system.params.items()}
-        metric = system.metric if isinstance(system.metric, str) else Identity(system.metric)
-        return cls(numbers, _Template(system.form if isinstance(system, Flow) else system.blueprint, metric, system))
+        metric = system.metric if isinstance(system.metric, str) else read_metric(system.metric)
+        return cls(numbers, metric, _Template(system.form if isinstance(system, Flow) else system.blueprint, system))
 
     def with_params(self, **changes: Any) -> Any:
-        return self.template.system.with_params(**(self.numbers | changes))
+        changed = copy.copy(self.template.system.with_params(**(self.numbers | changes)))
+        changed.metric = self.metric
+        return changed
 
 
 @dataclass(frozen=True)
 class _Template:
     structure: Any
-    metric: Any
     system: Any = field(compare=False)
 
 
@@ -94,12 +97,22 @@ def sweep(
     rows, options = _read_options(system, layout, options, last_only=summary is None)
     lanes = _lanes(rows, layout.size, adaptive=not hasattr(system, "recurrence"))
     job = _Job(tuple(axes), layout, lanes)
-    varied = _Symbolic.of(system) if jax.tree_util.all_leaves([system]) else system
+    varied = traced_on(_Symbolic.of(system) if jax.tree_util.all_leaves([system]) else system, layout)
+    automatic = isinstance(system, Flow) and options.get("solver", "auto") == "auto"
+    if isinstance(system, Flow):
+        objective.warn_if_rounded("rtol", options["rtol"])
+    if options.get("keep") is not None:
+        options["keep"] = UserFunction.of(options["keep"]).traced(layout.example)
 
     def members(**changes: Any) -> UserFunction:
-        return UserFunction.of(_member, (job, varied, tuple(axes.values()), f, start, args, options | changes, summary))
+        arguments = (job, varied, tuple(axes.values()), objective.function, start, options | changes)
+        trajectory = UserFunction.of(_member, arguments)
+        if summary is None:
+            return UserFunction.of(_summarise, (trajectory, None))
+        return UserFunction.of(
+            _summarise, (trajectory, UserFunction.of(summary).traced(result_shapes(trajectory, lanes)))
+        )
 
-    automatic = isinstance(system, Flow) and options.get("solver", "auto") == "auto"
     with progress(total=total, description="sweep") as bar:
         first = members(solver=driver.UNLESS_STIFF) if automatic else members()
         values, codes = map_indices(first, np.arange(total), lanes, objective.facts.modest, bar.update)
@@ -150,8 +163,7 @@ def _read_options(system: Any, layout: Layout, options: dict[str, Any], last_onl
         return steps // count(options["every"], "every", minimum=1) + 2, options
     given = {name: options.get(name) for name in ("t1", "ts", "rtol", "atol", "gtol", "dt")}
     ts, settings = read_settings(layout, t0=options.get("t0", 0.0), max_steps=options.get("max_steps", 0), **given)
-    if last_only:
-        ts = np.array([settings.t1], float)
+    # Even the default summary needs every saved point: a member has failed if f is not finite at one of them.
     checked = {"t0": settings.t0, "t1": float(settings.t1), "ts": ts, "rtol": settings.rtol}
     return len(ts), options | checked
 
@@ -165,16 +177,18 @@ def _lanes(rows: int, size: int, adaptive: bool) -> int:
 
 
 def _member(
-    index: jax.Array, job: _Job, varied: Any, axes: Any, f: Any, start: Any, args: Any, options: Any, summary: Any
-) -> tuple[Any, jax.Array]:
+    index: jax.Array, job: _Job, varied: Any, axes: Any, f: UserFunction, start: jax.Array, options: dict[str, Any]
+) -> Trajectory:
     place = jnp.unravel_index(index, tuple(map(len, axes)))
     chosen = {name: jnp.asarray(values)[i] for name, values, i in zip(job.names, axes, place, strict=True)}
     starts = {name: job.layout.unflatten(chosen.pop(name, start)) for name in _STARTS if name in chosen or name == "x0"}
     system = varied.with_params(**chosen)
     if isinstance(system, Flow):
         adjoint = driver.Undifferentiated() if job.lanes == 1 else diffrax.ForwardMode()
-        trajectory = simulate(system, f, args=args, adjoint=adjoint, **(options | starts))
-    else:
-        trajectory = system.run(f, args=args, **(options | starts))
-    result = trajectory.values[-1] if summary is None else jax.tree.map(jnp.asarray, summary(trajectory))
-    return result, trajectory.code.astype(jnp.int8)
+        return simulate(system, f, adjoint=adjoint, **(options | starts))
+    return system.run(f, **(options | starts))
+
+
+def _summarise(index: jax.Array, member: UserFunction, summary: UserFunction | None) -> tuple[Any, jax.Array]:
+    trajectory = member(index)
+    return trajectory.values[-1] if summary is None else summary(trajectory), trajectory.code.astype(jnp.int8)

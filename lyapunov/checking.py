@@ -13,7 +13,7 @@ from flows.trajectory import Origin, Trajectory
 
 from .audits import audit as audit_of
 from .checks.membership import observe
-from .checks.minimiser import locate, value_and_grad
+from .checks.minimiser import locate
 from .checks.steps import describe_violation, flow_steps, run_steps
 from .classes import FunctionClass
 from .energy import as_energy
@@ -99,10 +99,7 @@ def _origin(trajectory: Any) -> Origin:
         raise ValueError("check needs a trajectory made from plain Python; call run or simulate outside jit and vmap")
     if origin.every != 1 or not origin.states:
         raise ValueError("check needs every iterate; run again without every= and keep=")
-    # Compiled code would still give the old value if f has since come to read another.
-    objective, first = origin.objective, flat_points(trajectory)[0]
-    now = value_and_grad(objective, first)[0] if objective.function.code.is_current() else objective.value(first)
-    if not math.isclose(now, trajectory.values[0], rel_tol=1e-7, abs_tol=1e-12):
+    if not origin.objective.still_gives(flat_points(trajectory), trajectory.values):
         raise ValueError("a value that f reads has changed since this trajectory was made; make it again")
     return origin
 

@@ -13,6 +13,7 @@ from ..algebra import linear_terms
 from ..evaluation import Evaluator
 from ..first_order import FirstOrderForm
 from ..flow import Flow
+from ..functions import traced_on
 from ..metric_base import Metric, read_metric
 from ..objective import Objective
 from ..packing import pack, unpack
@@ -71,7 +72,7 @@ class Field:
 
 
 def make_field(flow: Flow, objective: Objective, x0: Any, v0: Any) -> Field:
-    metric = read_metric(flow.metric)
+    metric = traced_on(read_metric(flow.metric), objective.layout)
     if metric is not None and metric.has_history:
         raise ValueError(
             f"the metric {flow.metric!r} depends on past steps, so it defines no flow; "

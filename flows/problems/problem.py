@@ -8,19 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..alignment import aligned
 from ..precision import double_precision, is_eager
-
-_ALIGNMENT = 64  # bytes
-
-
-def _aligned(array: Any) -> Any:
-    """JAX copies any other NumPy array at every call."""
-    if type(array) is not np.ndarray or array.dtype.hasobject or array.ctypes.data % _ALIGNMENT == 0:
-        return array
-    room = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
-    copy = np.ndarray(array.shape, array.dtype, room, -room.ctypes.data % _ALIGNMENT)
-    copy[...] = array
-    return copy
 
 
 @jax.tree_util.register_pytree_node_class
@@ -39,7 +28,7 @@ class Problem:
     gamma: float | None = None  # strong quasiconvexity
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "data", jax.tree.map(_aligned, self.data))
+        object.__setattr__(self, "data", jax.tree.map(aligned, self.data))
 
     @double_precision
     def __call__(self, x: Any) -> Any:

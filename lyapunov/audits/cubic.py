@@ -13,6 +13,7 @@ from discretize.presets import ceqn
 from discretize.quasi_newton import AdaptiveCEQN
 from discretize.quasi_newton.cubic_step import promised_decrease, promised_slope
 from flows.catalogue import cubic_quasi_newton
+from flows.functions import traced_on
 from flows.metrics import as_metric
 from flows.parameters import number
 from flows.plotting import axes
@@ -138,7 +139,8 @@ def audit_cubic(
             np.ones_like(visited.noise),
         )
         theta, cubic = params["theta"] / float(method.h) * ones, params["cubic"] / float(method.h) ** 2 * ones
-    seen = replay(as_metric(method.metric), origin.objective, visited, theta, cubic, x_star, damped=adaptive)
+    metric = traced_on(as_metric(method.metric), origin.objective.layout)
+    seen = replay(metric, origin.objective, visited, theta, cubic, x_star, damped=adaptive)
     promised = promised_decrease(seen.eta, seen.G, cubic)
     if adaptive and method.test == "gradient":
         after, needed = visited.gradients[1:], np.asarray(promised_slope(seen.G_next, alpha, cubic))

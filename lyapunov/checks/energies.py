@@ -13,6 +13,7 @@ from flows import vocabulary as words
 from flows.evaluation import Evaluator
 from flows.functions import UserFunction
 from flows.integration.field import Field, make_field, rate
+from flows.layout import Layout
 from flows.objective import Objective
 from flows.parameters import rational
 from flows.printing import text
@@ -85,11 +86,15 @@ class _Formula:
         return jnp.stack(jax.jvp(at, (row["t"], state), (jnp.ones_like(row["t"]), rate(row["t"], state, shared.field))))
 
 
-def _prepare(energy: Energy, state_fields: State, rules: dict[Any, Any]) -> tuple[sympy.Tuple, Any, Any]:
+def _prepare(
+    energy: Energy, state_fields: State, rules: dict[Any, Any], layout: Layout
+) -> tuple[sympy.Tuple, Any, Any]:
     if energy.function is not None:
         parts = [template(part) for part in state_fields if part is not None]
+        point, number = layout.example, jax.ShapeDtypeStruct((), layout.dtype)
+        example = State(*(point, number, point, point, point, number, point, point, number)[: len(parts)])
         # Only the velocity holds a number, 1/h.
-        return sympy.Tuple(*(part for part, _ in parts)), parts[3][1], UserFunction.of(energy.function)
+        return sympy.Tuple(*(part for part, _ in parts)), parts[3][1], UserFunction.of(energy.function).traced(example)
     assert energy.expression is not None
     expression, numbers = template(energy.expression.xreplace(rules))
     return sympy.Tuple(expression), numbers, None
@@ -98,7 +103,9 @@ def _prepare(energy: Energy, state_fields: State, rules: dict[Any, Any]) -> tupl
 def along_flow(energy: Energy, origin: Origin, ts: np.ndarray, minimiser: Minimiser) -> tuple[np.ndarray, np.ndarray]:
     """Columns V and V' at the saved times, and their rounding errors. V' comes from differentiating V."""
     x, t, flow = words.x, words.t, origin.system
-    parts, numbers, function = _prepare(energy, State(x, words.gap(x), words.grad(x), x.diff(t), words.x_star, t), {})
+    parts, numbers, function = _prepare(
+        energy, State(x, words.gap(x), words.grad(x), x.diff(t), words.x_star, t), {}, origin.objective.layout
+    )
     if stray := parts.atoms(sympy.Indexed) | (parts.atoms(sympy.Derivative, sympy.Symbol) & {x.diff(t, 2), k}):
         raise ValueError(f"an energy along a flow is written in x, x.diff(t) and t, but this uses {text(stray.pop())}")
     field = make_field(flow, origin.objective, origin.start[words.x0], None).with_metric_memory()
@@ -112,7 +119,9 @@ def along_run(energy: Energy, origin: Origin, ts: np.ndarray, minimiser: Minimis
     now, before, h = xs[k], xs[k - 1], rational(origin.system.h) or 1
     velocity = (now - before) / h
     fields = State(now, words.gap(now), words.grad(now), velocity, words.x_star, words.t, before, words.grad(before), k)
-    parts, numbers, function = _prepare(energy, fields, {words.x.diff(words.t): velocity, words.x: now})
+    parts, numbers, function = _prepare(
+        energy, fields, {words.x.diff(words.t): velocity, words.x: now}, origin.objective.layout
+    )
     entries = tuple(sorted(parts.atoms(sympy.Indexed), key=str))
     series = {entry: _series(entry, origin) for entry in entries}
     first = max([0, *(begin for begin, _ in series.values())])

@@ -119,7 +119,7 @@ def test_a_changed_global_closure_or_attribute_is_never_answered_from_the_cache(
         lyapunov.check(first)
 
 
-def test_a_function_that_counts_its_own_calls_is_traced_once():
+def test_a_function_that_counts_its_own_calls_compiles_nothing_again(compilations):
     calls = []
 
     def f(point):
@@ -127,9 +127,9 @@ def test_a_function_that_counts_its_own_calls_is_traced_once():
         return wavy(point)
 
     discretize.run(BALL, f, 1, 5)
-    calls.clear()
-    discretize.run(BALL.with_params(step=0.01), f, 2, 7)
-    assert not calls
+    with compilations() as seen:
+        discretize.run(BALL.with_params(step=0.01), f, 2, 7)
+    assert not seen
 
 
 def test_a_gradient_reaches_what_f_closes_over():

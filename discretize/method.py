@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Self
 import sympy
 
 from flows import vocabulary as words
-from flows.algebra import Kind, parse, require
+from flows.algebra import Kind, parse_together, require
 from flows.flow import Flow
-from flows.parameters import Params, bind, describe, is_traced, rebind, value_of
+from flows.parameters import Params, bind, describe, divisors, is_traced, rebind, value_of
 from flows.printing import display, latex, prose, text
 
 from .derivation import Derivation, equal
@@ -34,6 +34,7 @@ class Blueprint:
     h: sympy.Expr  # this and what follows are expressions in the symbols
     t0: sympy.Expr
     flow_params: Mapping[sympy.Symbol, sympy.Expr]
+    positive: frozenset[sympy.Expr]  # what may not be 0 or less
     scheme: Scheme | None = None
     parent: "Blueprint | None" = None  # before a change of parameters
 
@@ -65,7 +66,7 @@ class Method(Runnable):
 
     def _fill(self, blueprint: Blueprint, params: Any, flow: Flow | None, metric: Any, name: str) -> None:
         self.blueprint = blueprint
-        self.params: Params = bind(blueprint.symbols, params)
+        self.params: Params = bind(blueprint.symbols, params, blueprint.positive)
         self.metric = metric
         self.name = name
         self._flow = flow
@@ -111,7 +112,7 @@ class Method(Runnable):
         changed = copy.copy(self)
         vars(changed).pop("h", None)
         vars(changed).pop("t0", None)
-        changed.params = rebind(self.params, changes)
+        changed.params = rebind(self.params, changes, self.blueprint.positive)
         return changed
 
     @property
@@ -138,23 +139,23 @@ class Method(Runnable):
 
 @lru_cache(maxsize=512)
 def _read(written: tuple[sympy.Basic, ...], start: tuple[tuple[Any, Any], ...], h: Any, t0: Any) -> Blueprint:
-    def read(expression: Any, what: str) -> sympy.Expr:
-        return unify(parse(sympy.Number(expression) if isinstance(expression, int | float) else expression, what))
-
+    named_parts = [(equation, "update") for equation in written] + [(value, "start") for _, value in start]
+    named_parts += [(sympy.sympify(h, strict=True), "h"), (sympy.sympify(t0, strict=True), "t0")]
+    numbered = ((sympy.Number(part) if isinstance(part, int | float) else part, what) for part, what in named_parts)
+    *parts, step, origin = map(unify, parse_together(numbered))
     equations = []
-    for equation in written:
-        residual = read(equation, "update")
+    for equation, residual in zip(written, parts, strict=False):
         require(residual, Kind.VECTOR, "the update")
         if stray := residual.atoms(words.position, words.gap) or residual.free_symbols & {words.t, words.x_star}:
             raise ValueError(f"an update cannot use {text(stray.pop())}; write it in xs[k], k, grad and hess")
         named = isinstance(equation, sympy.Equality) and equation.lhs.is_Indexed
         equations.append((unify(equation.lhs) if named else None, residual))
-    begin = {unify(entry): read(value, "start") for entry, value in start}
+    begin = {unify(entry): value for (entry, _), value in zip(start, parts[len(written) :], strict=True)}
     for value in filter(lambda value: value != 0, begin.values()):
         require(value, Kind.VECTOR, "each value of start")
     recurrence = solve_recurrence(equations, begin)
-    clock = read(sympy.sympify(h, strict=True), "h"), read(sympy.sympify(t0, strict=True), "t0")
-    everything = sympy.Tuple(*(residual for _, residual in equations), *begin.values(), *clock)
+    everything = sympy.Tuple(*parts, step, origin)
     symbols = sorted(scalar_symbols(everything) - {words.x0, words.v0}, key=str)
     derivation = Derivation().then("As typed", *(equal(residual) for _, residual in equations))
-    return Blueprint(recurrence, derivation.then("Solved", *recurrence.equations), tuple(symbols), *clock, {})
+    derivation = derivation.then("Solved", *recurrence.equations)
+    return Blueprint(recurrence, derivation, tuple(symbols), step, origin, {}, divisors(recurrence.formulas, symbols))

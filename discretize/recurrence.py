@@ -30,6 +30,11 @@ class Recurrence:
     def equations(self) -> tuple[sympy.Equality, ...]:
         return tuple(sympy.Eq(entry, formula, evaluate=False) for entry, formula in self.solved.items())
 
+    @cached_property
+    def formulas(self) -> sympy.Tuple:
+        """All that a run computes: the step and the start."""
+        return sympy.Tuple(*self.solved.values(), *self.start.values())
+
 
 def solve_recurrence(
     equations: Sequence[tuple[sympy.Indexed | None, sympy.Expr]], start: Mapping[sympy.Indexed, sympy.Expr]

@@ -1,15 +1,18 @@
 """A method seen as one of a family whose step shrinks to 0."""
 
+from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 import sympy
 
 from flows.algebra import combine, linear_terms
+from flows.parameters import Params
 from flows.vocabulary import Vector, grad, t
 
-from .method import Method
-from .recurrence import Recurrence
-from .sequences import k, xs
+from .method import Blueprint, Method
+from .recurrence import Recurrence, map_formulas
+from .sequences import k, t0, xs
 
 SCALE = sympy.Symbol("scale", positive=True)
 
@@ -20,22 +23,46 @@ class Family(NamedTuple):
     recurrence: Recurrence
     step: sympy.Symbol
     unit: sympy.Expr  # one iteration lasts step·unit
-    params: dict[sympy.Symbol, object]
+    params: Params
 
 
 def family_of(method: Method) -> Family:
     blueprint = method.blueprint
-    if blueprint.parent is not None:  # a preset: go back to the flow's parameters, which stay fixed as h shrinks
+    if (parent := blueprint.parent) is not None:  # go back to the flow's parameters, which stay fixed as h shrinks
         if method.flow is None or method.h == 0:
             raise ValueError(f"{method.name} has step 0, so it follows no flow")
-        parent = blueprint.parent
-        return Family(parent.recurrence, parent.h, sympy.S.One, method.flow.params | {parent.h: method.h})
-    recurrence = blueprint.recurrence
+        params = method.flow.params | {parent.h: method.h} | ({parent.t0: method.t0} if parent.t0 == t0 else {})
+        return _timed(parent.recurrence, parent.h, parent.t0, params)
     if blueprint.h.is_Symbol:
-        solved = {e: formula.xreplace({k: (t - blueprint.t0) / blueprint.h}) for e, formula in _free_k(recurrence)}
-        timed = Recurrence(_bound_k(solved), recurrence.implicit, recurrence.state, recurrence.start)
-        return Family(timed, blueprint.h, sympy.S.One, method.params)
+        return _timed(blueprint.recurrence, blueprint.h, blueprint.t0, method.params)
+    names = {symbol.name for symbol in blueprint.symbols}
+    step = sympy.Symbol(next(name for name in ("h", "dt", "h_step") if name not in names), positive=True)
+    if change := _in_terms_of(step, blueprint):
+        params = {symbol: value for symbol, value in method.params.items() if symbol not in change} | {step: method.h}
+        return _timed(map_formulas(blueprint.recurrence, change), step, blueprint.t0.xreplace(change), params)
     return Family(_scaled(method), SCALE, blueprint.h, method.params | {SCALE: 1})
+
+
+def _timed(recurrence: Recurrence, step: sympy.Symbol, start: sympy.Expr, params: Params) -> Family:
+    """The family with the time in place of k in its coefficients."""
+    solved = {entry: formula.xreplace({k: (t - start) / step}) for entry, formula in _free_k(recurrence)}
+    timed = Recurrence(_bound_k(solved), recurrence.implicit, recurrence.state, recurrence.start)
+    return Family(timed, step, sympy.S.One, params)
+
+
+@lru_cache(maxsize=128)
+def _in_terms_of(step: sympy.Symbol, blueprint: Blueprint) -> dict[sympy.Basic, sympy.Expr]:
+    """{s: step²} for a method with h=sqrt(s). Empty if no parameter shrinks the method as a step does."""
+    recurrence, changes = blueprint.recurrence, []
+    weights = linear_terms(recurrence.solved[xs[k + 1]])
+    momentum = weights.get(xs[k - 1], sympy.S.Zero) if len(recurrence.solved) == 1 else sympy.S.Zero
+    for symbol in sympy.ordered(blueprint.h.free_symbols & recurrence.formulas.free_symbols):
+        if momentum != 0 and not momentum.has(symbol, k) and momentum != -1 and len(recurrence.state) == 2:
+            continue  # the friction would not shrink with this parameter
+        with suppress(NotImplementedError):
+            if len(roots := sympy.solve(blueprint.h - step, symbol)) == 1:
+                changes.append({symbol: roots[0]})
+    return min(changes, key=lambda change: len(map_formulas(recurrence, change).formulas.free_symbols), default={})
 
 
 _INDEX = sympy.Dummy("index", integer=True)

@@ -168,4 +168,10 @@ def make_stepper(
     idle = frozenset() if keep_zeros else idle_parameters(recurrence, method.params)
     plan = make_plan(recurrence, method.blueprint.symbols, idle, tuple(given), needs_gradient)
     vectors = tuple(layout.flatten(value, str(entry)) for entry, value in given.items())
-    return RecurrenceStepper(pack(method.params, layout), vectors, metric, plan, tuple(given))
+    return RecurrenceStepper(
+        pack(method.params, layout, (plan.recurrence.formulas, *plan.start.values())),
+        vectors,
+        metric,
+        plan,
+        tuple(given),
+    )

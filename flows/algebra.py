@@ -1,6 +1,6 @@
 """Linear algebra on expressions: which are vectors, and how a vector splits into its terms."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
 from functools import lru_cache
 from typing import Any
@@ -9,8 +9,8 @@ import sympy
 from sympy.core.function import AppliedUndef
 
 from . import vocabulary as words
-from .parameters import rational
 from .printing import text
+from .resting import read_floats
 
 MAX_NODES = 5000
 MAX_DEPTH = 40
@@ -36,6 +36,16 @@ _SIGNATURES = {
 
 def parse(expression: Any, what: str) -> sympy.Expr:
     """A user's expression in our words and with exact numbers. An `Eq` becomes the difference of its sides."""
+    return parse_together([(expression, what)])[0]
+
+
+def parse_together(named: Iterable[tuple[Any, str]]) -> list[sympy.Expr]:
+    """As `parse` for each (expression, what it is). A float has one value in all of them."""
+    exact = read_floats(sympy.Tuple(*(_checked(expression, what) for expression, what in named)))
+    return list(exact.replace(lambda node: isinstance(node, sympy.Derivative), lambda node: node.doit()))
+
+
+def _checked(expression: Any, what: str) -> sympy.Expr:
     if isinstance(expression, sympy.Equality):
         expression = expression.lhs - expression.rhs
     if not isinstance(expression, sympy.Expr):
@@ -48,8 +58,7 @@ def parse(expression: Any, what: str) -> sympy.Expr:
         raise ValueError(f"{what} uses the undefined function {unknown.pop()}; write it out in t and parameters")
     if expression.has(sympy.nan, sympy.oo, -sympy.oo, sympy.zoo, sympy.I):
         raise ValueError(f"{what} holds a number that is not real and finite: {text(expression)}")
-    expression = expression.xreplace({number: rational(float(number)) for number in expression.atoms(sympy.Float)})
-    return expression.replace(lambda node: isinstance(node, sympy.Derivative), lambda node: node.doit())
+    return expression
 
 
 def _refuse_oversized(expression: sympy.Expr, what: str) -> None:

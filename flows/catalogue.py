@@ -9,7 +9,8 @@ from .flow import Flow
 from .parameters import number
 from .vocabulary import Vector, grad, hess, norm, t, x, x0
 
-_alpha, _beta, _r = sympy.symbols("alpha beta r", real=True)
+_alpha, _beta = sympy.symbols("alpha beta", real=True)
+_r = sympy.Symbol("r", nonnegative=True)
 _theta, _cubic = sympy.symbols("theta cubic", positive=True)
 _d, _d_dot = Vector("d"), Vector("d_dot")
 _velocity, _acceleration = x.diff(t), x.diff(t, 2)
@@ -42,7 +43,7 @@ def hessian_damped(alpha: Any, beta: Any) -> Flow:
 
 def vanishing_damping(r: Any = 3, beta: Any = 0) -> Flow:
     """x'' + (r/t) x' + β ∇²f(x) x' + ∇f(x) = 0. It may start at t = 0, from rest."""
-    return Flow(_VANISHING, {_r: number(r, "r", minimum=0), _beta: beta}, name="vanishing_damping")
+    return Flow(_VANISHING, {_r: r, _beta: beta}, name="vanishing_damping")
 
 
 def newton_flow() -> Flow:
@@ -53,7 +54,9 @@ def newton_flow() -> Flow:
 def cubic_quasi_newton(theta: Any, cubic: Any, metric: Any = "hessian") -> Flow:
     """(θ + cubic·|x'|_B) B x' + ∇f(x) = 0, where B is the metric."""
     params = {_theta: number(theta, "theta", positive=True), _cubic: cubic}
-    return Flow(_CUBIC, params, metric=metric, name="cubic_quasi_newton")
+    flow = Flow(_CUBIC, params, metric=metric, name="cubic_quasi_newton")
+    flow.positive |= {_theta}  # at θ = 0 the velocity at a minimiser is 0/0
+    return flow
 
 
 def arc(d: Any, d_dot: Any) -> Flow:

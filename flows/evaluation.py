@@ -12,6 +12,7 @@ import sympy
 
 from . import vocabulary as words
 from .algebra import Kind, kind
+from .coefficients import delicate_parts, gathered_terms
 from .objective import Objective
 from .operators import LinearMap, Operator
 from .printing import text
@@ -93,7 +94,7 @@ class Evaluator:
             square = self._square(expression)
             return jnp.where(square == 0, 0, jnp.sqrt(jnp.where(square == 0, 1, square)))  # finite slope at 0
         if expression.is_Add:
-            return functools.reduce(operator.add, map(self, parts))
+            return functools.reduce(operator.add, map(self, gathered_terms(expression)))
         if expression.is_Mul:
             return self._product(expression)
         if expression.is_Pow:
@@ -159,9 +160,10 @@ class Evaluator:
     def _choose(self, condition: Any, chosen: sympy.Expr, otherwise: sympy.Expr) -> jax.Array:
         def branch(expression: sympy.Expr, taken: Any) -> Any:
             # An infinite slope in the branch not taken, such as r/t at 0, must not reach the inputs as NaN.
+            exact = self.known.keys() & delicate_parts((expression,), tuple(expression.free_symbols))
             inputs = {
                 name: jnp.where(taken, self.known[name], jax.lax.stop_gradient(self.known[name]))
-                for name in expression.atoms(sympy.Symbol, words.norm, words.dot, words.gap)
+                for name in expression.atoms(sympy.Symbol, words.norm, words.dot, words.gap) | exact
                 if name in self.known or (not name.is_Symbol and self(name) is not None)
             }
             return Evaluator(self.objective, inputs)(expression)

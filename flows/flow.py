@@ -10,7 +10,7 @@ import sympy
 from . import vocabulary as words
 from .algebra import Kind, parse, require
 from .first_order import FirstOrderForm, first_order_form
-from .parameters import Params, bind, describe, rebind
+from .parameters import Params, bind, describe, divisors, rebind
 from .printing import display, latex, prose, text
 
 
@@ -32,10 +32,11 @@ class Flow:
     ) -> None:
         if not isinstance(equation, sympy.Basic):
             parse(equation, "equation")
-        self.equation, self.initial, self.form, symbols, needs_metric = _analyse(equation, tuple(initial))
+        self.equation, self.initial, self.form, symbols, positive, needs_metric = _analyse(equation, tuple(initial))
         if needs_metric and metric is None:
             raise ValueError("the equation uses metric(x), so it needs metric=, such as 'hessian' or a matrix")
-        self.params: Params = bind(symbols, params)
+        self.positive = positive  # the parameters that may not be 0
+        self.params: Params = bind(symbols, params, positive)
         self.metric = metric
         self.name = name
 
@@ -43,10 +44,15 @@ class Flow:
     def order(self) -> int:
         return len(self.form.state)
 
+    @property
+    def formulas(self) -> tuple[sympy.Expr, ...]:
+        """All that a simulation computes."""
+        return (*self.form.field, *self.form.start, *self.form.field_at_pole)
+
     def with_params(self, **changes: Any) -> Self:
         """The same equation with other numbers. Nothing is derived or compiled again."""
         changed = copy.copy(self)
-        changed.params = rebind(self.params, changes)
+        changed.params = rebind(self.params, changes, self.positive)
         return changed
 
     def __repr__(self) -> str:
@@ -59,7 +65,7 @@ class Flow:
 @lru_cache(maxsize=512)
 def _analyse(
     written: sympy.Basic, initial: tuple[sympy.Expr, ...]
-) -> tuple[sympy.Expr, tuple[sympy.Expr, ...], FirstOrderForm, list[sympy.Symbol], bool]:
+) -> tuple[sympy.Expr, tuple[sympy.Expr, ...], FirstOrderForm, list[sympy.Symbol], frozenset[sympy.Expr], bool]:
     equation = parse(written, "equation")
     require(equation, Kind.VECTOR, "the equation")
     if stray := equation.atoms(words.gap, sympy.Indexed) | (equation.free_symbols & {words.x_star, words.v0}):
@@ -74,7 +80,8 @@ def _analyse(
     form = first_order_form(equation, (position, velocity))
     if clash := symbols & set(form.state):
         raise ValueError(f"the name {clash.pop()} is taken by the flow's state; rename that parameter")
-    return equation, (position, velocity), form, sorted(symbols, key=str), equation.has(words.metric)
+    positive = divisors(sympy.Tuple(*form.field, *form.start), symbols)
+    return equation, (position, velocity), form, sorted(symbols, key=str), positive, equation.has(words.metric)
 
 
 def require_flow(flow: Any) -> None:

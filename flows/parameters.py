@@ -2,17 +2,34 @@
 
 import math
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
 from fractions import Fraction
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import sympy
 
+from .floats import fraction
+from .irrationals import round_irrationals
 from .vocabulary import Vector
 
 Params = dict[sympy.Symbol, Any]
+Number = int | float | Fraction
+
+# What a symbol can be declared to be, besides a sign that allows or bounds it from below.
+_DECLARATIONS = (
+    "negative",
+    "nonpositive",
+    "nonzero",
+    "zero",
+    "integer",
+    "noninteger",
+    "even",
+    "odd",
+    "prime",
+    "imaginary",
+)
 
 
 def is_traced(value: Any) -> bool:
@@ -64,20 +81,20 @@ def count(value: Any, name: str, *, minimum: int = 0) -> int:
 
 
 def rational(value: Any) -> sympy.Rational:
-    """The exact value of a number. A float stands for the shortest decimal that prints as it."""
+    """The exact value of a number. That of a float is given by `floats.fraction`."""
     if is_traced(value):
         raise TypeError("exact arithmetic needs concrete parameters; call this outside jit, vmap and grad")
     value = number(value, "a coefficient")
-    return sympy.Rational(Fraction(repr(value)) if isinstance(value, float) else value)
+    return sympy.Rational(fraction(value) if isinstance(value, float) else value)
 
 
-def substitute(expression: sympy.Expr, params: Params) -> sympy.Expr:
-    """An expression with exact values for its scalar parameters. Each irrational that remains is rounded once."""
+def substitute(expression: sympy.Expr, params: Params, within: sympy.Basic | None = None) -> sympy.Expr:
+    """An expression with exact values for its scalar parameters, and close rationals for its irrationals.
+
+    Give the whole system as `within` when its coefficients are read one by one, so that all are rounded alike.
+    """
     values = {symbol: rational(value) for symbol, value in params.items() if not isinstance(symbol, Vector)}
-    # Rounding sqrt(2) itself, not each coefficient that holds it, keeps identities such as (1 + m) − m = 1.
-    return expression.xreplace(values).replace(
-        lambda node: bool(node.is_number) and not (node.is_Rational or node.is_Add or node.is_Mul), rational
-    )
+    return round_irrationals(expression.xreplace(values), None if within is None else within.xreplace(values))
 
 
 def value_of(expression: sympy.Expr, params: Params) -> Any:
@@ -91,8 +108,14 @@ def value_of(expression: sympy.Expr, params: Params) -> Any:
     return int(exact) if exact.is_Integer else float(exact)
 
 
-def bind(symbols: Iterable[sympy.Symbol], given: Mapping[Any, Any] | None) -> Params:
-    """Give each symbol its value from a mapping keyed by symbols or by their names."""
+def bind(
+    symbols: Iterable[sympy.Symbol], given: Mapping[Any, Any] | None, positive: Collection[sympy.Expr] = ()
+) -> Params:
+    """Give each symbol its value from a mapping keyed by symbols or by their names.
+
+    SymPy has simplified the equation by what each symbol is declared to be, so its value must be that. Only a
+    positive symbol may be 0 too, which switches a term off, unless it is among the expressions in `positive`.
+    """
     if given is not None and not isinstance(given, Mapping):
         raise TypeError(f"params must map symbols or names to values, got {given!r}")
     values = {getattr(key, "name", key): value for key, value in (given or {}).items()}
@@ -105,15 +128,53 @@ def bind(symbols: Iterable[sympy.Symbol], given: Mapping[Any, Any] | None) -> Pa
         if name not in values:
             raise ValueError(f"the parameter {name} has no value; pass params={{{name!r}: ...}}")
         value = values.pop(name)
-        lowest = 0 if symbol.is_nonnegative else None
-        params[symbol] = value if isinstance(symbol, Vector) else number(value, name, minimum=lowest)
+        params[symbol] = value if isinstance(symbol, Vector) else _as_declared(symbol, value, symbol in positive)
     if values:
         raise ValueError(f"there is no parameter {next(iter(values))!r}; the parameters are {names}")
+    for expression in positive:
+        if expression not in params:
+            _require_positive(expression, params)
     return params
 
 
-def rebind(params: Params, changes: Mapping[str, Any]) -> Params:
-    return bind(params, {symbol.name: value for symbol, value in params.items()} | dict(changes))
+def _as_declared(symbol: sympy.Symbol, value: Any, positive: bool) -> Any:
+    value = number(value, symbol.name, minimum=0 if symbol.is_nonnegative else None, positive=positive)
+    for fact in _declarations(symbol):
+        if not is_traced(value) and not getattr(rational(value), f"is_{fact}"):
+            raise ValueError(
+                f"{symbol.name} is declared with {fact}=True, but got {value}; change the value or the declaration"
+            )
+    return value
+
+
+@lru_cache(maxsize=4096)
+def _declarations(symbol: sympy.Symbol) -> tuple[str, ...]:
+    facts = (fact for fact in _DECLARATIONS if getattr(symbol, f"is_{fact}"))
+    return tuple(fact for fact in facts if not (fact == "nonzero" and symbol.is_positive))
+
+
+def _require_positive(expression: sympy.Expr, params: Params) -> None:
+    used = {symbol: params[symbol] for symbol in expression.free_symbols}
+    if any(map(is_traced, used.values())):
+        return
+    if not expression.xreplace({symbol: rational(value) for symbol, value in used.items()}).is_positive:
+        raise ValueError(f"{expression} must be positive, but is not for {describe(used)}")
+
+
+def divisors(formulas: sympy.Basic, symbols: Iterable[sympy.Symbol]) -> frozenset[sympy.Expr]:
+    """The positive symbols at whose 0 a formula is not defined, such as the mass in front of x''."""
+
+    def divides(symbol: sympy.Symbol) -> bool:
+        try:
+            return bool(formulas.xreplace({symbol: sympy.S.Zero}).has(sympy.zoo, sympy.nan))
+        except (TypeError, ValueError):  # SymPy refuses to compare with 1/0
+            return True
+
+    return frozenset(symbol for symbol in symbols if symbol.is_positive and divides(symbol))
+
+
+def rebind(params: Params, changes: Mapping[str, Any], positive: Collection[sympy.Expr]) -> Params:
+    return bind(params, {symbol.name: value for symbol, value in params.items()} | dict(changes), positive)
 
 
 def describe(params: Params) -> str:

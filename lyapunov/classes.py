@@ -52,7 +52,9 @@ class FunctionClass:
 def _spelled(constant: Any) -> str:
     """Exactly, since what is proved for a class can be false for a nearby one."""
     value = float(constant)
-    if constant is sympy.oo or (math.isfinite(value) and rational(value) == constant):
+    if constant is sympy.oo or (
+        math.isfinite(value) and sympy.Rational(repr(value)) == constant and rational(value) == constant
+    ):
         return f"{value:g}" if float(f"{value:g}") == value else repr(value)
     return str(constant)
 
@@ -183,8 +185,13 @@ class QuasarConvex(_BuiltIn):
 
     def __init__(self, kappa: Any, mu: Any, L: Any = math.inf) -> None:
         kappa, mu = _constant(kappa, "kappa"), _constant(mu, "mu", zero=True)
-        if kappa > 2 or (kappa == 2 and mu > 0):
-            raise ValueError(f"kappa={float(kappa):g} gives an empty class: no quadratic belongs to it; use kappa < 2")
+        if kappa >= 2 and mu > 0:
+            raise ValueError(f"kappa={float(kappa):g} with mu > 0 gives an empty class; use kappa < 2")
+        if kappa > 2:
+            raise ValueError(
+                f"with kappa={float(kappa):g} the class holds no quadratic, only functions that are as flat as "
+                f"|x|**{float(kappa):g} at the minimiser, and proofs here need a quadratic member; use kappa <= 2"
+            )
         lowest = kappa * mu / (2 - kappa) if mu else sympy.S.Zero
         super().__init__(lowest, kappa=kappa, mu=mu, L=_smoothness_constant(L))
 

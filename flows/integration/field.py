@@ -78,7 +78,16 @@ def make_field(flow: Flow, objective: Objective, x0: Any, v0: Any) -> Field:
             f"the metric {flow.metric!r} depends on past steps, so it defines no flow; "
             "use 'hessian', a matrix, a function, or sampled pairs with fixed directions"
         )
-    return Field(objective, pack(flow.params, objective.layout), x0, v0, metric, None, flow.form, tuple(flow.params))
+    return Field(
+        objective,
+        pack(flow.params, objective.layout, flow.formulas),
+        x0,
+        v0,
+        metric,
+        None,
+        flow.form,
+        tuple(flow.params),
+    )
 
 
 @jax.jit  # so that it is traced once, however often a solver calls it

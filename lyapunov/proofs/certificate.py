@@ -18,8 +18,9 @@ from . import files, typesetting, verifier
 from .cycles import Cycle
 from .members import read_inequalities
 from .modes import Mode
-from .notation import equations
+from .notation import equations, worth_naming, write_definitions
 from .numbers import DOWN, UP, as_float, rounded, safely, shown, written
+from .points import Points
 from .reading import exact
 from .statement import Proof, System
 from .writing import expression, state_words
@@ -87,7 +88,7 @@ class Certificate:
 
     @property
     def constant(self) -> float | None:
-        """C in |x[k] − x*|² ≤ C·factorᵏ·|x0 − x*|² for a run from rest. None if the class gives none."""
+        """C in |x[k] − x*|² ≤ C·factorᵏ·|x0 − x*|² from rest or a custom start. None if the class gives none."""
         if self.proof is None or self.proof.ceiling is None:
             return None
         return as_float(rounded(self.proof.ceiling / self.proof.floor, 3, UP), UP)
@@ -129,6 +130,13 @@ class Certificate:
         listed = (f"  {text(inequality)} >= 0" for inequality in self.function_class.inequalities.values())
         return ["on the class of functions with", *listed]
 
+    def _start(self) -> str:
+        if self.equations.starts_at_rest:
+            return "from rest"
+        start = self.equations.rest or {}
+        points = worth_naming(Points(self.equations.points).behind(start.values()))
+        return f"from the start {', '.join(write_definitions({**start, **points}))}"
+
     def _lines(self) -> list[str]:
         flow, proof = self.equations.is_flow, self.proof
         if self.system is None:
@@ -153,7 +161,7 @@ class Certificate:
             scale = "" if proof.floor == 1 else f"{shown(1 / proof.floor, 3, UP)} * "
             bound = f"{scale}{decay} * V at the start"
         else:
-            bound = f"{shown(proof.ceiling / proof.floor, 3, UP)} * {decay} * {measure.format('x0')} from rest"
+            bound = f"{shown(proof.ceiling / proof.floor, 3, UP)} * {decay} * {measure.format('x0')} {self._start()}"
         return [f"certified: {'rate' if flow else 'factor'} {speed}", *about, f"{measure.format(now)} <= {bound}"]
 
     def __repr__(self) -> str:

@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from decimal import Context
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from flint import fmpq
 
 from flows.parameters import number
 
+from ..claims import allowance, exact_levels_near, misses_by_rounding
 from ..classes import FunctionClass
 from ..energy import as_energy
+from ..starts import starts_anywhere
 from . import files
 from .certificate import Certificate
 from .counterexample import describe, from_cycle
@@ -22,7 +24,7 @@ from .forms import Formula
 from .members import ClassFacts, class_facts
 from .modes import Mode, slowest_mode
 from .numbers import DOWN, UP, rounded, safely, shown
-from .reading import OutOfScope, exact, read_energy, read_system, starts_anywhere
+from .reading import OutOfScope, exact, read_energy, read_system
 from .search.levels import Ladder
 from .search.searching import Search
 from .statement import Proof, System
@@ -32,6 +34,12 @@ MAX_EXPONENT = 100
 
 _NO_STEP = "the implicit step has no unique solution on the class's quadratics"
 _OUT_OF_REACH = ", so no energy will do; but no run from its own start was found to fail"
+
+
+class _Asked(NamedTuple):
+    to_prove: fmpq  # a level at most the one asked about
+    to_refute: fmpq  # and one above it
+    slack: fmpq  # how far off a claim in floats may be; 0 for an exact claim
 
 
 def certify(
@@ -54,7 +62,8 @@ def certify(
         return Certificate(system, function_class, equations, lower, **outcome)
 
     if mode and (failure := _failure(mode, equations, asked)):
-        if mode.from_rest or starts_anywhere(system):
+        grows = mode.reaches(equations.neutral + fmpq(1, 10**60))
+        if mode.from_rest or starts_anywhere(system, failure_grows=grows):
             return answer(witness=mode, reason=failure)
         own = slowest_mode(equations, facts.curvatures, only_from_rest=True)
         if own and (own_failure := _failure(own, equations, asked)):
@@ -65,10 +74,11 @@ def certify(
     search = Search(equations, facts, Ladder(lower, equations.neutral), given)
     if lower >= equations.neutral:
         return answer(reason="the class has quadratics that are as flat as one likes, so no one factor serves all")
+    levels = _levels_meant(asked, equations, mode) if asked else []
     with np.errstate(all="ignore"):  # a search that overflows just fails
-        proved = _first_valid(chain(search.at(asked[0]) if asked else (), search.best()), answer)
+        proved = _first_valid(chain(*map(search.at, levels), search.best()), answer)
     if proved and (proof := proved.proof):
-        if asked is None or proof.level <= asked[0]:
+        if asked is None or proof.level <= max(levels):
             return proved
         best = f"rate {shown(-proof.level, 15, DOWN)}" if equations.is_flow else f"factor {shown(proof.level, 15, UP)}"
         return answer(reason=f"the best that could be proved is the {best}, and no counterexample was found")
@@ -85,11 +95,20 @@ def certify(
     return answer(reason=f"{missing}, and no counterexample was found")
 
 
-def _failure(mode: Mode, system: System, asked: tuple[fmpq, fmpq] | None) -> str | None:
+def _failure(mode: Mode, system: System, asked: _Asked | None) -> str | None:
     where = describe(mode) + ("" if mode.from_rest else ", when it does not start from rest")
     if mode.reaches(fmpq(system.neutral)):
         return f"it does not converge on {where}"
-    return f"it converges more slowly than that on {where}" if asked and mode.reaches(asked[1]) else None
+    if asked is None or not mode.reaches(asked.to_refute + asked.slack):
+        return None
+    if asked.slack and misses_by_rounding(mode.polynomial, asked.to_refute + asked.slack, is_flow=system.is_flow):
+        return None
+    return f"it converges more slowly than that on {where}"
+
+
+def _levels_meant(asked: _Asked, system: System, mode: Mode | None) -> list[fmpq]:
+    near = exact_levels_near(asked.to_prove, asked.slack, mode.polynomial if mode else None, is_flow=system.is_flow)
+    return [asked.to_prove, *(level for level in near if level < system.neutral)]
 
 
 def _first_valid(proposals: Iterable[Proof], answer: Callable[..., Certificate]) -> Certificate | None:
@@ -131,8 +150,7 @@ def _lower_level(system: System, facts: ClassFacts, mode: Mode | None) -> fmpq |
     return mode.level
 
 
-def _asked(system: System, factor: Any, rate: Any) -> tuple[fmpq, fmpq] | None:
-    """A level at most the one asked about, to prove, and one above it, to refute."""
+def _asked(system: System, factor: Any, rate: Any) -> _Asked | None:
     if factor is not None and rate is not None:
         raise ValueError(f"give factor or rate, not both; got factor={factor} and rate={rate}")
     if factor is None and rate is None:
@@ -141,9 +159,13 @@ def _asked(system: System, factor: Any, rate: Any) -> tuple[fmpq, fmpq] | None:
         raise ValueError(f"factor must be below 1 to mean contraction, got {factor}")
     value = -exact(number(rate, "rate", positive=True)) if factor is None else exact(factor)
     if system.is_flow == (factor is None):
-        return value, value + abs(value) / 10**60
-    convert = Context.ln if system.is_flow else Context.exp
-    return rounded(safely(convert, value, DOWN), 16, DOWN), safely(convert, value, UP)
+        low, high = value, value + abs(value) / 10**60
+    else:
+        convert = Context.ln if system.is_flow else Context.exp
+        low, high = rounded(safely(convert, value, DOWN), 16, DOWN), safely(convert, value, UP)
+    if not isinstance(number(rate if factor is None else factor, "the claim"), float):
+        return _Asked(low, high, fmpq())
+    return _Asked(low, high, allowance(low, is_flow=system.is_flow, from_factor=rate is None))
 
 
 def _given(energy: Any, system: System) -> Formula:

@@ -10,6 +10,7 @@ import discretize
 import flows
 from flows.flow import Flow
 
+from ..starts import starts_anywhere
 from .cycles import Cycle
 from .forms import grad_name
 from .modes import Mode
@@ -47,6 +48,8 @@ class Counterexample:
 
     def __repr__(self) -> str:
         begin = f"with {', '.join(self.start)} as in .start" if self.start else "at rest"
+        if not (self.start or starts_anywhere(self.system)):
+            begin = "with its own start"
         return f"Counterexample: {self.description}, from x0 = {np.array2string(self.x0, precision=6)} {begin}"
 
 

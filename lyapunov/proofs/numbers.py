@@ -6,6 +6,8 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decima
 
 from flint import fmpq
 
+from flows.floats import fraction
+
 UP, DOWN, NEAREST = ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN
 
 
@@ -20,8 +22,11 @@ def rounded(value: fmpq | float, digits: int, side: str = NEAREST) -> fmpq:
 
 
 def as_float(value: fmpq, side: str) -> float:
-    """A float whose printed value is this number, or else lies on the given side of it."""
-    return float(_decimal(value, 15, side))
+    """A float that is this number, or else lies on the given side of it, both as it prints and as it is read."""
+    nearby, outwards = float(_decimal(value, 15, side)), 1 if side == UP else -1
+    if math.isfinite(nearby) and outwards * (fmpq(*fraction(nearby).as_integer_ratio()) - value) < 0:
+        return math.nextafter(nearby, outwards * math.inf)
+    return nearby
 
 
 def safely(function: Callable[[Context, Decimal], Decimal], value: fmpq, side: str) -> fmpq:

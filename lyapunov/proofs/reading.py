@@ -12,9 +12,10 @@ from flint import fmpq
 
 from discretize.method import Method
 from discretize.recurrence import Recurrence
-from discretize.sequences import k, offset, shift, xs
+from discretize.sequences import k, offset, shift
 from flows import vocabulary as words
 from flows.algebra import Kind, kind, linear_terms
+from flows.floats import fraction
 from flows.flow import Flow, wrong_argument
 from flows.parameters import Params, rational, substitute
 from flows.printing import text
@@ -38,7 +39,7 @@ class OutOfScope(ValueError):
 
 def exact(value: Any) -> fmpq:
     if type(value) is float:
-        value = Fraction(repr(value))
+        value = fraction(value)
     ratio = value if isinstance(value, Fraction | sympy.Rational) else rational(value)
     return fmpq(ratio.numerator, ratio.denominator)
 
@@ -62,7 +63,15 @@ def _is_rational_function(coefficient: sympy.Expr) -> bool:
 class _Reader:
     """Evaluates expressions for given vectors and parameters. It does arithmetic only, so new numbers are cheap."""
 
-    def __init__(self, what: str, vectors: Mapping[sympy.Expr, Vector], params: Params, points: Points) -> None:
+    def __init__(
+        self,
+        what: str,
+        vectors: Mapping[sympy.Expr, Vector],
+        params: Params,
+        points: Points,
+        within: sympy.Basic | None = None,
+    ) -> None:
+        self.within = within  # all of the system, whose irrationals are rounded alike
         self.what, self.vectors, self.params, self.points = what, dict(vectors), params, points
         self._read: dict[sympy.Expr, Vector] = {}
         self.numbers = {symbol: exact(value) for symbol, value in params.items() if kind(symbol) is Kind.SCALAR}
@@ -75,7 +84,7 @@ class _Reader:
                 raise OutOfScope(f"{self.what} has the coefficient {text(coefficient)} that depends on the state")
             if coefficient.has(k, words.t):
                 raise OutOfScope(f"{self.what} has the coefficient {text(coefficient)} that changes with time")
-            return exact(substitute(coefficient, self.params))
+            return exact(substitute(coefficient, self.params, self.within))
         except (ZeroDivisionError, TypeError):
             raise ValueError(f"the coefficient {text(coefficient)} of {self.what} is not a finite number") from None
 
@@ -144,15 +153,9 @@ def read_system(system: Any) -> System:
     raise TypeError(f"system must be a Method or a Flow, got {wrong_argument(system)}")
 
 
-def starts_anywhere(system: Method | Flow) -> bool:
-    """Whether a run can be given any state. A custom `start` for x[k], or a custom `initial`, may rule some out."""
-    if isinstance(system, Flow):
-        return bool(system.initial[: system.order] == (words.x0, words.v0)[: system.order])
-    return bool(_at_rest((system.recurrence.start[xs[k]],)) == [words.x0])
-
-
 def _read_flow(flow: Flow) -> System:
-    reader = _Reader("the flow", {word: atom(word.name) for word in flow.form.state}, flow.params, Points())
+    state = {word: atom(word.name) for word in flow.form.state}
+    reader = _Reader("the flow", state, flow.params, Points(), sympy.Tuple(*flow.formulas))
     update = {word.name: reader.vector(rate) for word, rate in zip(flow.form.state, flow.form.field, strict=True)}
     return _with_start(True, update, reader, flow.form.start)
 
@@ -170,7 +173,9 @@ def _read_method(recurrence: Recurrence, params: Params) -> System:
     state, implicit = _layout(recurrence)
     if len(state) > MAX_STATE:
         raise OutOfScope(f"the method has a state of {len(state)} vectors, more than {MAX_STATE}")
-    reader = _Reader("the method", {entry: atom(name) for name, entry, _ in state}, params, Points())
+    reader = _Reader(
+        "the method", {entry: atom(name) for name, entry, _ in state}, params, Points(), recurrence.formulas
+    )
     # A gradient at an unknown point gets its name first and its position last, which cuts the cycle.
     names = {call: f"z{i}" for i, call in enumerate(implicit, start=1)}
     reader.vectors |= {call: atom(grad_name(name)) for call, name in names.items()}
@@ -192,7 +197,7 @@ def _with_start(is_flow: bool, update: dict[str, Vector], step: _Reader, start: 
     points = step.points.behind(update.values())
     if len(points) > MAX_POINTS:
         raise OutOfScope(f"{step.what} takes {len(points)} gradients a step, more than {MAX_POINTS}")
-    reader = _Reader("the start", {words.x0: atom(START)}, step.params, Points(points))
+    reader = _Reader("the start", {words.x0: atom(START)}, step.params, Points(points), step.within)
     try:
         rest = dict(zip(update, map(reader.vector, _at_rest(start)), strict=True))
     except OutOfScope:  # a proof holds from any state, so it can do without the start

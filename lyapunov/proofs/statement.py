@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from flint import fmpq
 
-from .forms import Formula, Vector
+from .forms import Formula, Vector, atom, grad_name, substitute
 
 START = "x0"
 Measure = Literal["distance", "gap"]  # what the energy bounds: |x − x*|², or f(x) − f*
@@ -23,11 +23,22 @@ class System:
     is_flow: bool
     update: Mapping[str, Vector]  # for each variable of the state, x first: its next value, or its derivative
     points: Mapping[str, Vector]
-    rest: Mapping[str, Vector] | None  # the state at the start, for a run from rest at x0
+    rest: Mapping[str, Vector] | None  # the state at the start, for a run from x0 with v0 = 0
 
     @cached_property
     def x(self) -> str:
         return next(iter(self.update))
+
+    @property
+    def starts_at_rest(self) -> bool:
+        """Whether `rest` is what those words mean, x0 without any speed, or else a custom start."""
+        if self.rest is None or self.rest[self.x] != atom(START):
+            return False
+        if self.is_flow:  # x' is v, or w − β·grad(x)
+            at_start = {**self.rest, grad_name(self.x): atom(grad_name(START))}
+            return len(self.update) == 1 or not substitute(self.update[self.x], at_start)
+        still = {**self.rest, **{grad_name(point): {} for point in self.points}}
+        return all(substitute(after, still) == self.rest[name] for name, after in self.update.items())
 
     @property
     def neutral(self) -> int:

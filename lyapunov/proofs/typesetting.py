@@ -97,9 +97,29 @@ def bound(system: System, proof: Proof) -> str:
     """What the proof means for a run."""
     speed = _exact(abs(proof.level))
     now, decay = ("x(t)", rf"e^{{-{speed}\,t}}") if system.is_flow else ("x_k", f"({speed})^k")
-    start = "V_0" if proof.ceiling is None else _measure(proof, "x_0") + r"\quad\text{from rest}"
+    whence = r"\text{from rest}" if system.starts_at_rest else rf"\text{{from }} {_start(system)}"
+    start = "V_0" if proof.ceiling is None else rf"{_measure(proof, _name(START))}\quad{whence}"
     constant = _exact(rounded((proof.ceiling or 1) / proof.floor, 3, UP))
-    return rf"{_measure(proof, now)} \le {constant}\cdot {decay}\,{start}"
+    return _tell_starts_apart(system, rf"{_measure(proof, now)} \le {constant}\cdot {decay}\,{start}")
+
+
+def _start(system: System) -> str:
+    """Each variable of the state at k = 0, or at t = 0."""
+
+    def first(variable: str) -> str:
+        if system.is_flow:
+            return f"{variable}(0)"
+        base, index = variable[:-1].split("[k")
+        return _name(f"{base}[{int(index or 0)}]").replace("_{0}", "_0")
+
+    own = ((name, value) for name, value in (system.rest or {}).items() if (name, value) != ("x[k]", atom(START)))
+    return r",\ ".join(f"{first(name)} = {_vector(value)}" for name, value in own)
+
+
+def _tell_starts_apart(system: System, source: str) -> str:
+    """A custom start may move the first iterate away from the x0 that is given, which then needs its own name."""
+    moved = system.rest is not None and system.rest[system.x] != atom(START)
+    return source.replace(_name(START), r"x_{\mathrm{in}}") if moved else source
 
 
 def _argument(claim: str, uses: tuple[Use, ...], labels: list[str], remainder: Remainder) -> list[str]:
@@ -150,9 +170,11 @@ def theorem(system: System, function_class: FunctionClass, proof: Proof) -> str:
         + ", and so",
         _lines(bound(system, proof) + "."),
     ]
-    if proof.ceiling is not None and system.rest:
+    if proof.ceiling is not None and system.rest and system.starts_at_rest:
         start = ", ".join(f"${_name(name)} = {_vector(value)}$" for name, value in system.rest.items())
         parts.append(f"A run from rest starts with {start}.")
+    elif proof.ceiling is not None:
+        parts.append(f"Here ${_name(START)}$ is any point, the one that the run is given.")
     parts.append(
         r"\paragraph{Proof.} Besides $F \ge 0$, the class gives these non-negative quantities at all $p$ and $q$."
     )
@@ -172,7 +194,8 @@ def theorem(system: System, function_class: FunctionClass, proof: Proof) -> str:
     )
     for claim, remainder in remainders.items():
         parts += _argument(claims[claim], proof.uses[claim], labels, remainder)
-    return "\n".join([*parts, r"Every term on the right is non-negative. \hfill$\square$", ""])
+    parts += [r"Every term on the right is non-negative. \hfill$\square$", ""]
+    return _tell_starts_apart(system, "\n".join(parts))
 
 
 def document(body: str) -> str:

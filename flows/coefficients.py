@@ -1,0 +1,99 @@
+"""The parts of formulas that depend on parameters alone, computed exactly so that a run has the numbers of a proof."""
+
+import operator
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+from functools import lru_cache, reduce
+
+import sympy
+
+from .algebra import Kind, kind
+from .floats import fraction
+from .irrationals import is_arithmetic
+from .parameters import Number, substitute
+from .vocabulary import t
+
+
+@lru_cache(maxsize=1024)
+def delicate_parts(formulas: tuple[sympy.Basic, ...], symbols: tuple[sympy.Symbol, ...]) -> tuple[sympy.Basic, ...]:
+    """The largest parts in the scalar parameters alone in which floats could cancel, or take another branch."""
+    scalars = {symbol for symbol in symbols if not _changes(symbol)}
+
+    def parts(node: sympy.Basic) -> Iterator[sympy.Basic]:
+        if isinstance(node, sympy.Expr | sympy.logic.boolalg.Boolean) and node.free_symbols <= scalars:
+            if not _is_monomial(node):
+                yield node
+        else:
+            for operand in _operands(node):
+                yield from parts(operand)
+
+    return tuple(dict.fromkeys(parts(sympy.Tuple(*formulas))))
+
+
+def _operands(node: sympy.Basic) -> tuple[sympy.Basic, ...]:
+    """What `evaluation` computes a node from, which is where it looks for a known value."""
+    if node.is_Add:
+        return gathered_terms(node)
+    if node.is_Mul and kind(node) is Kind.VECTOR:
+        scale, others = sympy.sift(node.args, lambda factor: kind(factor) is Kind.SCALAR, binary=True)
+        return sympy.Mul(*scale), *others
+    if isinstance(node, sympy.Piecewise | sympy.Min | sympy.Max) and len(node.args) > 1:
+        return node.args[0], node.func(*node.args[1:])
+    return () if isinstance(node, sympy.Indexed) else node.args
+
+
+@lru_cache(maxsize=4096)
+def gathered_terms(total: sympy.Expr) -> tuple[sympy.Expr, ...]:
+    """The terms of a sum, with those that change alike put together: a·k − b·k + a − 1 has (a − b)·k and a − 1."""
+    if kind(total) is not Kind.SCALAR:
+        return total.args
+    groups: dict[sympy.Expr, list[sympy.Expr]] = {}
+    for term in total.args:
+        changing, fixed = sympy.sift(sympy.Mul.make_args(term), _changes, binary=True)
+        groups.setdefault(sympy.Mul(*changing), []).append(sympy.Mul(*fixed))
+    gathered = tuple(changing * sympy.Add(*fixed) for changing, fixed in groups.items())
+    return total.args if total in gathered else gathered
+
+
+def _changes(factor: sympy.Expr) -> bool:
+    """Whether a factor holds the time, the counter k or a vector."""
+    return any(
+        symbol == t or kind(symbol) is Kind.VECTOR or (symbol.name == "k" and symbol.is_integer)
+        for symbol in factor.free_symbols
+    )
+
+
+def _is_monomial(node: sympy.Basic) -> bool:
+    return node.is_Atom or (is_arithmetic(node) and not node.is_Add and all(map(_is_monomial, node.args)))
+
+
+def exact_float(part: sympy.Basic, numbers: Mapping[sympy.Symbol, Number]) -> float | None:
+    """The float nearest to a part's exact value, or 0 or 1 for a condition. None if it has no finite value."""
+    try:
+        if _is_rational(part):
+            return float(_evaluate(part, numbers))
+        value = substitute(part, dict(numbers))
+        return float(bool(value) if is_condition(part) else value)
+    except (ArithmeticError, TypeError, ValueError):
+        return None
+
+
+def is_condition(part: sympy.Basic) -> bool:
+    return not isinstance(part, sympy.Expr)
+
+
+@lru_cache(maxsize=4096)
+def _is_rational(node: sympy.Basic) -> bool:
+    return all(map(_is_rational, node.args)) if is_arithmetic(node) else bool(node.is_Rational or node.is_Symbol)
+
+
+def _evaluate(node: sympy.Basic, numbers: Mapping[sympy.Symbol, Number]) -> Fraction | int:
+    """Without SymPy's arithmetic, which would take longer than a short run."""
+    if node.is_Symbol:
+        value = numbers[node]
+        return fraction(value) if isinstance(value, float) else value
+    if node.is_Rational:
+        return node.p if node.q == 1 else Fraction(node.p, node.q)
+    if node.is_Pow:
+        return Fraction(_evaluate(node.base, numbers)) ** node.exp.p
+    return reduce(operator.add if node.is_Add else operator.mul, [_evaluate(part, numbers) for part in node.args])

@@ -1,0 +1,196 @@
+"""A parameter has one value, however it was given."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import sympy
+
+import discretize
+import flows
+from discretize import Method, derive, k, schemes, xs
+from flows import Flow, grad, hess, t, x
+
+s, h, mu = sympy.symbols("s h mu", positive=True)
+v = x.diff(t)
+HALF = (sympy.exp(-s) - 1 + s) / s**2  # for a small s
+
+
+def q(z):
+    return jnp.sum(z**2) / 2
+
+
+def descent(step, params):
+    return Method(sympy.Eq(xs[k + 1], xs[k] - step * grad(xs[k])), params)
+
+
+def first_step(method):
+    return 1 - float(discretize.run(method, q, 1.0, 1).xs[-1])
+
+
+@pytest.mark.parametrize(
+    ("step", "value", "expected"),
+    [
+        ((1 - s) * 10**12, 0.999999999999, 1),
+        ((1 - 3 * s) * 10**20 + sympy.S.Half, 1 / 3, 0.5),
+        (-HALF, 1e-9, -0.5),
+        (HALF + 1 / (k + 4), 1e-9, 0.75),
+        (sympy.Piecewise((1, k > 5), (HALF, k < 1), (2, True)), 1e-9, 0.5),
+        (sympy.Piecewise((1, k > 5), (s, s * s <= 0.01), (2, True)), 0.1, 0.1),
+        (sympy.Piecewise((s, (s * s <= 0.01) & (k < 5)), (2, True)), 0.1, 0.1),
+        (sympy.floor(100 * s) / 100, 0.29, 0.29),
+        (sympy.Min(1 / (k + 1), HALF), 1e-9, 0.5),
+    ],
+)
+def test_a_run_has_the_exact_coefficient(step, value, expected):
+    assert first_step(descent(step, {s: value})) == pytest.approx(expected, rel=1e-8)
+
+
+def test_a_simulation_has_the_exact_coefficient():
+    path = flows.simulate(Flow(v + (HALF + t) * grad(x), {s: 1e-9}), q, 1.0, t1=1)
+    assert path.xs[-1] == pytest.approx(math.exp(-1), rel=1e-5)
+
+
+def test_exact_coefficients_are_data(compilations):
+    method = descent(sympy.Piecewise((HALF, s * s <= 0.01), (1 - s, True)), {s: 1e-9})
+    first_step(method)
+    with compilations() as seen:
+        steps = [first_step(method.with_params(s=value)) for value in (0.1, 0.3)]
+    assert steps == pytest.approx([(math.exp(-0.1) - 0.9) / 0.01, 0.7]) and not seen
+
+
+def test_a_traced_parameter_leaves_the_others_exact():
+    method = descent(HALF * (1 - mu), {s: 1e-9, mu: 0.5})
+    assert jax.grad(lambda value: discretize.run(method.with_params(mu=value), q, 1.0, 1).xs[-1])(
+        0.25
+    ) == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize(
+    ("declared", "good", "bad"),
+    [
+        ("negative", -2, 2),
+        ("negative", -2, 0),
+        ("nonpositive", 0, 1),
+        ("integer", 2.0, 1.5),
+        ("nonzero", -1, 0),
+        ("even", 2, 3),
+    ],
+)
+def test_a_value_must_be_what_its_symbol_is_declared_to_be(declared, good, bad):
+    a = sympy.Symbol("a", **{declared: True})
+    for build in (lambda value: Flow(v + abs(a) * grad(x), {a: value}), lambda value: descent(abs(a), {a: value})):
+        for attempt in (build, lambda value, build=build: build(good).with_params(a=value)):
+            attempt(good)
+            with pytest.raises(ValueError, match=f"a is declared with {declared}=True"):
+                attempt(bad)
+
+
+def test_a_positive_symbol_may_be_zero_only_to_switch_a_term_off():
+    assert Flow(x.diff(t, 2) + s * v + grad(x), {s: 0}).params[s] == 0
+    for build in (lambda: Flow(s * x.diff(t, 2) + v + grad(x), {s: 0}), lambda: descent(HALF, {s: 0})):
+        with pytest.raises(ValueError, match="s must be positive"):
+            build()
+
+
+def vanishing(r=3, h=0.1, **options):
+    return derive(flows.vanishing_damping(r), schemes.look_ahead, h=h, **options)
+
+
+def test_the_counter_follows_the_friction():
+    def by_hand(r):
+        now = before = 1.0
+        for j in range(30):
+            ahead = now + (j + max(r - 1, 1) - r) / (j + max(r - 1, 1)) * (now - before)
+            now, before = 0.99 * ahead, now
+        return now
+
+    assert discretize.run(vanishing().with_params(r=20), q, 1.0, 30).xs[-1] == pytest.approx(by_hand(20), rel=1e-12)
+    assert vanishing().with_params(r=20).t0 == pytest.approx(1.9)
+    swept = flows.sweep(vanishing(), q, 1.0, {"r": [1.5, 3, 20]}, steps=30, summary=lambda run: run.xs[-1])
+    np.testing.assert_allclose(swept.values, [by_hand(r) for r in (1.5, 3, 20)], rtol=1e-10)
+
+
+BUILDERS = [
+    (discretize.gradient_descent, ["step"]),
+    (discretize.heavy_ball, ["step", "momentum", "correction"]),
+    (discretize.nesterov, ["step", "momentum", "correction"]),
+    (discretize.ceqn, ["theta", "cubic"]),
+    (vanishing, ["r", "h"]),
+    (vanishing, ["r", "h", "t0"]),
+    (lambda r, beta, h: derive(flows.vanishing_damping(r, beta), schemes.explicit_euler, h), ["r", "beta", "h"]),
+    (
+        lambda alpha, beta, h: derive(flows.hessian_damped(alpha, beta), schemes.semi_implicit, h),
+        ["alpha", "beta", "h"],
+    ),
+    (flows.heavy_ball, ["alpha"]),
+    (flows.vanishing_damping, ["r", "beta"]),
+    (flows.cubic_quasi_newton, ["theta", "cubic"]),
+]
+
+
+def outcome(build, numbers):
+    try:
+        system = build(**numbers)
+    except ValueError:
+        return "refused"
+    if isinstance(system, Flow):
+        return repr(system)
+    return repr(system), repr(system.flow), system.h, system.t0, discretize.run(system, q, 1.0, 4).xs.tobytes()
+
+
+@pytest.mark.parametrize(("build", "names"), BUILDERS)
+def test_with_params_gives_what_building_anew_gives(build, names):
+    rng, first = np.random.default_rng(0), dict.fromkeys(names, 0.5)
+    changes = [dict(zip(names, map(float, rng.uniform(0.01, 4, len(names))), strict=True)) for _ in range(5)]
+    for changed in changes + [{name: edge} for name in names for edge in (0, -1)]:
+        assert outcome(build(**first).with_params, changed) == outcome(build, first | changed)
+
+
+def accelerated(step, root):
+    y = xs[k] + (1 - sympy.sqrt(mu) * root) / (1 + sympy.sqrt(mu) * root) * (xs[k] - xs[k - 1])
+    return sympy.Eq(xs[k + 1], y - step * grad(y))
+
+
+def damped(step, root):
+    return sympy.Eq(xs[k + 1], xs[k] + (1 - mu * root) * (xs[k] - xs[k - 1]) - step * grad(xs[k]))
+
+
+@pytest.mark.parametrize("update", [accelerated, damped])
+@pytest.mark.parametrize("name", [s, sympy.Symbol("s")])
+def test_a_recurrence_in_the_square_of_its_step(update, name):
+    in_s = Method(update(name, sympy.sqrt(name)), {name: 0.01, mu: 2}, h=sympy.sqrt(name))
+    in_h = Method(update(h**2, h), {h: 0.1, mu: 2}, h=h)
+    flow, expected = discretize.modified_flow(in_s), discretize.modified_flow(in_h)
+    assert (flow.equation, flow.params, flow.order) == (expected.equation, expected.params, 2)
+    assert in_s.consistency_order == in_h.consistency_order == 1
+
+
+def test_a_fixed_momentum_in_the_square_of_the_step():
+    method = Method(
+        sympy.Eq(xs[k + 1], xs[k] + 0.9 * (xs[k] - xs[k - 1]) - s * grad(xs[k])), {s: 0.01}, h=sympy.sqrt(s)
+    )
+    assert sympy.expand(discretize.modified_flow(method, 0).equation).coeff(v).subs(s, 0.01) == pytest.approx(1)
+
+
+def test_the_step_may_be_a_formula():
+    flow = Flow(x.diff(t, 2) + 2 * v + sympy.sqrt(s) * hess(x) * v + grad(x), {s: 0.04})
+    method = derive(flow, schemes.semi_implicit, h=sympy.sqrt(s)).with_params(s=0.01)
+    plain = derive(flow.with_params(s=0.01), schemes.semi_implicit, h=0.1)
+    assert method.h == 0.1 and list(method.params) == [s]
+    np.testing.assert_allclose(*(discretize.run(each, q, 1.0, 10).xs for each in (method, plain)), rtol=1e-13)
+    assert repr(discretize.modified_flow(method)) == repr(discretize.modified_flow(plain))
+    with pytest.raises(ValueError, match="must be positive"):
+        method.with_params(s=0)
+
+
+def test_a_formula_for_the_step_may_bring_its_own_parameter():
+    method = vanishing(h=sympy.sqrt(s), params={s: 0.01})
+    np.testing.assert_allclose(*(discretize.run(each, q, 1.0, 10).xs for each in (method, vanishing())), rtol=1e-13)
+    assert method.consistency_order == vanishing().consistency_order
+    with pytest.raises(ValueError, match="s has no value; pass params="):
+        vanishing(h=sympy.sqrt(s))
+    with pytest.raises(ValueError, match="scalar parameters alone"):
+        vanishing(h=1 / (k + 1))

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from flows.operators import solve_linear
+from flows.operators import LinearMap, solve_linear
 
 _MAX_ITERATIONS = 200
 
@@ -35,5 +35,9 @@ def fixed_point(update: Callable[[jax.Array], jax.Array], guess: jax.Array) -> t
         z, _, direction, *_, found = jax.lax.while_loop(lambda c: ~c[5] & (c[4] < _MAX_ITERATIONS), attempt, carry)
         return z + direction, jnp.asarray(found, start.dtype)
 
-    root, found = jax.lax.custom_root(lambda z: z - update(z), guess, newton, solve_linear, has_aux=True)
+    def solve_tangent(jacobian: LinearMap, b: jax.Array) -> jax.Array:
+        # An iterative solve is not linear in b as JAX sees it, so reverse mode has to be told its transpose.
+        return jax.lax.custom_linear_solve(jacobian, b, solve_linear, transpose_solve=solve_linear)
+
+    root, found = jax.lax.custom_root(lambda z: z - update(z), guess, newton, solve_tangent, has_aux=True)
     return root, found > 0

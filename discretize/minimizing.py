@@ -8,16 +8,19 @@ import jax.numpy as jnp
 import numpy as np
 
 from flows.compiling import compiled, single_kernel
-from flows.growth import value_limit
+from flows.growth import Limits
 from flows.objective import Objective, read_problem
 from flows.parameters import count, is_traced
+from flows.parcel import Parcel
 from flows.precision import double_precision, is_eager, tolerance
 from flows.reductions import any_of
+from flows.slices import Slices
 from flows.status import Status
 from flows.trajectory import status_of, succeeded
 
 from .method import Method
-from .stepper import Iterate, Solver, Stepper, verdict
+from .sensitivity import differentiable_minimum
+from .stepper import Iterate, Solver, Stepper, take_slice, verdict
 from .stepping import make_stepper, require_method
 
 
@@ -55,7 +58,12 @@ def minimize(
     *,
     args: Any = (),
 ) -> Result:
-    """Step until no entry of the gradient exceeds `gtol`, by default 1e-8 (1e-4 in float32)."""
+    """Step until no entry of the gradient exceeds `gtol`, by default 1e-8 (1e-4 in float32).
+
+    JAX can differentiate the result in both modes, with respect to `args` and whatever f closes over. The derivative
+    is that of the minimiser, so it is 0 in x0 and in the method's parameters. It is NaN without `success`, and that
+    of `x` is NaN too unless the Hessian there is positive definite.
+    """
     require_method(method)
     max_steps = max_steps if is_traced(max_steps) else min(count(max_steps, "max_steps"), 2**31 - 1)
     objective, start = read_problem(f, x0, args)
@@ -63,11 +71,12 @@ def minimize(
     gtol = tolerance(gtol, "gtol", layout.dtype, 1e-8, 1e-4)
     objective.warn_if_rounded("gtol", gtol)
     stepper = make_stepper(method, layout, needs_gradient=True)
-    x, value, gradient, counts = _descend(stepper, objective, start, gtol, max_steps, quick=objective.facts.modest)
     if is_eager():
-        x, value, gradient, counts = np.array(x), float(value), np.array(gradient), np.asarray(counts).tolist()
+        x, value, gradient, counts = _in_slices(stepper, objective, start, gtol, max_steps)
         if counts[0] == Status.BAD_START.code:
             objective.refuse_bad_start(start)
+    else:
+        x, value, gradient, counts = _in_one_piece(stepper, objective, start, gtol, max_steps)
     return Result(layout.unflatten(x), value, layout.unflatten(gradient), *counts)
 
 
@@ -76,7 +85,7 @@ class Descent(NamedTuple):
 
     iterate: Iterate
     steps: jax.Array
-    limit: jax.Array
+    limits: Limits
 
     @property
     def running(self) -> jax.Array:
@@ -85,25 +94,25 @@ class Descent(NamedTuple):
 
 def begin(stepper: Stepper, objective: Objective, x0: jax.Array, gtol: Any, max_steps: Any) -> Descent:
     first = stepper.start(objective, x0)
-    limit = value_limit(first.value)
-    code = jnp.where(_fault(first, limit) == Status.RUNNING.code, first.code, Status.BAD_START.code)
-    return _stop_if_done(Descent(first._replace(code=code, details={}), jnp.int32(0), limit), gtol, max_steps)
+    limits = Limits.at(first.x, first.value, first.gradient)
+    code = jnp.where(_fault(first, limits) == Status.RUNNING.code, first.code, Status.BAD_START.code)
+    return _stop_if_done(Descent(first._replace(code=code, details={}), jnp.int32(0), limits), gtol, max_steps)
 
 
 def proceed(stepper: Stepper, objective: Objective, descent: Descent, gtol: Any, max_steps: Any) -> Descent:
     old = descent.iterate
     new = stepper.step(objective, old)
-    code = _fault(new, descent.limit)
+    code = _fault(new, descent.limits)
     if new.settled is not None:  # but the gradient test failed there
         code = jnp.where(new.settled & (code == Status.RUNNING.code), Status.SEARCH_FAILED.code, code)
     moved = code == Status.RUNNING.code
     x, value, gradient = (jnp.where(moved, after, before) for after, before in zip(new[:3], old[:3], strict=True))
     iterate = new._replace(x=x, value=value, gradient=gradient, code=code, details={})
-    return _stop_if_done(Descent(iterate, descent.steps + moved, descent.limit), gtol, max_steps)
+    return _stop_if_done(Descent(iterate, descent.steps + moved, descent.limits), gtol, max_steps)
 
 
-def _fault(iterate: Iterate, limit: jax.Array) -> jax.Array:
-    code = verdict(iterate, limit)
+def _fault(iterate: Iterate, limits: Limits) -> jax.Array:
+    code = verdict(iterate, limits)
     undefined = (code == Status.RUNNING.code) & any_of(~jnp.isfinite(iterate.gradient))
     return jnp.where(undefined, Status.LEFT_DOMAIN.code, code)
 
@@ -115,14 +124,60 @@ def _stop_if_done(descent: Descent, gtol: Any, max_steps: Any) -> Descent:
     return descent._replace(iterate=iterate._replace(code=jnp.where(descent.running, code, iterate.code)))
 
 
+def _ending(descent: Descent) -> tuple[jax.Array, jax.Array, jax.Array, jax.Array]:
+    end = descent.iterate
+    return end.x, end.value, end.gradient, jnp.stack([end.code, descent.steps, end.evaluations])
+
+
+def _in_slices(
+    stepper: Stepper, objective: Objective, x0: jax.Array, gtol: float, max_steps: int
+) -> tuple[np.ndarray, float, np.ndarray, list[int]]:
+    quick = objective.facts.modest
+    ending, descent = _slice(stepper, objective, x0, gtol, max_steps, None, None, quick=quick)
+    x, value, gradient, counts = ending.open()
+    if counts[0] == Status.RUNNING.code:
+        descent = descent.open()
+        with Slices("minimize", total=max_steps) as slices:
+            while counts[0] == Status.RUNNING.code:
+                budget = slices.next_budget(int(counts[1]))
+                ending, descent = _slice(stepper, objective, None, gtol, max_steps, descent, budget, quick=quick)
+                x, value, gradient, counts = ending.open()
+    return np.array(x), float(value), np.array(gradient), counts.tolist()
+
+
+@compiled()
+def _slice(
+    stepper: Stepper,
+    objective: Objective,
+    x0: jax.Array,
+    gtol: float,
+    max_steps: int,
+    earlier: Descent | None,
+    budget: int | None,
+) -> tuple[Parcel, Any]:
+    """The ending so far, and the state to go on from. Most calls end in the first slice, so its state is a parcel."""
+
+    def descend(earlier: Descent | None) -> Descent:
+        return take_slice(
+            objective,
+            lambda descent: descent.running,
+            lambda descent: proceed(stepper, objective, descent, gtol, max_steps),
+            earlier or begin(stepper, objective, x0, gtol, max_steps),
+            budget,
+        )
+
+    descent = single_kernel(descend, earlier)
+    return Parcel.of(_ending(descent)), descent if earlier else Parcel.of(descent)
+
+
 @compiled(nested=True)
-def _descend(stepper: Stepper, objective: Objective, x0: jax.Array, gtol: Any, max_steps: Any) -> tuple[Any, ...]:
-    def descend(x0: jax.Array) -> tuple[Any, ...]:
-        end, steps, _ = jax.lax.while_loop(
+def _in_one_piece(stepper: Stepper, objective: Objective, x0: jax.Array, gtol: Any, max_steps: Any) -> tuple[Any, ...]:
+    def descend(x0: jax.Array) -> tuple[jax.Array, ...]:
+        end = jax.lax.while_loop(
             lambda descent: descent.running,
             lambda descent: proceed(stepper, objective, descent, gtol, max_steps),
             begin(stepper, objective, x0, gtol, max_steps),
         )
-        return end.x, end.value, end.gradient, jnp.stack([end.code, steps, end.evaluations])
+        return _ending(end)
 
-    return single_kernel(descend, x0)
+    return differentiable_minimum(objective, lambda: single_kernel(descend, x0))

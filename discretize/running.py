@@ -8,20 +8,22 @@ import jax.numpy as jnp
 import numpy as np
 
 from flows import vocabulary as words
-from flows.compiling import compiled, rounded_length, while_loop
+from flows.compiling import compiled, rounded_length, single_kernel
 from flows.functions import UserFunction
-from flows.growth import value_limit
+from flows.growth import Limits
 from flows.objective import Objective, read_problem
 from flows.parameters import count, is_traced
 from flows.parcel import Parcel
 from flows.precision import double_precision, is_eager
 from flows.printing import text
+from flows.slices import Slices
 from flows.status import Status
 from flows.trajectory import Origin, Trajectory
 
 from .method import Method
+from .sensitivity import forward_only, unless_lagging
 from .sequences import k, xs
-from .stepper import Iterate, Solver, Stepper, verdict
+from .stepper import Iterate, Solver, Stepper, take_slice, verdict
 from .stepping import RecurrenceStepper, make_stepper, refuse_singular_start, require_method
 
 MAX_STEPS = 2**31 - 2
@@ -36,6 +38,15 @@ class _Row(NamedTuple):
     value: Any
     details: Any
     kept: Any
+
+
+class _Progress(NamedTuple):
+    """The state of a run from plain Python, apart from the rows that it has saved."""
+
+    iterate: Iterate
+    number: jax.Array  # of that iterate
+    last: jax.Array | None  # the point before, if the rows do not hold it
+    limits: Limits
 
 
 @double_precision
@@ -55,6 +66,9 @@ def run(
 
     `every=m` saves each m-th iterate and the last. `keep=g` saves g(x) as `kept` in place of the iterates, of which
     `xs` then holds only the last. A run that diverges or leaves the domain of f stops there, with `success` false.
+
+    JAX can differentiate the result in every input: in both modes for a recurrence, and in forward mode for a solver
+    with a step search.
     """
     require_method(method)
     steps, every = count(steps, "steps"), count(every, "every", minimum=1)
@@ -68,11 +82,7 @@ def run(
     if is_eager():
         capacity = rounded_length(rows, min(2048, 2**15 // layout.size))
         stride = None if every == 1 else every
-        result = _until_failure(
-            stepper, objective, start, summary, steps, stride, capacity=capacity, quick=objective.facts.modest
-        )
-        saved, last, first, outcome = result.open()
-        taken, code = outcome.tolist()
+        saved, last, first, (taken, code) = _in_slices(stepper, objective, start, summary, steps, stride, capacity)
         if taken == 0 and code != Status.FINISHED.code:
             objective.refuse_bad_start(start)
             refuse_singular_start(method)
@@ -81,6 +91,8 @@ def run(
         indices = np.arange(rows, dtype=float) if every == 1 else np.minimum(np.arange(rows) * every, taken)
     else:
         saved, last, first, (taken, code) = _fixed_length(stepper, objective, start, summary, steps=steps, every=every)
+        if isinstance(method, Solver):
+            saved, last = forward_only((saved, last), method.name)
         valid = jnp.arange(rows) * every < taken + every
         indices = jnp.minimum(jnp.arange(rows) * every, taken).astype(layout.dtype)
     states, begin, details = {_POINT: saved.x}, {words.x0: start}, dict(saved.details)
@@ -102,65 +114,128 @@ def _row(objective: Objective, iterate: Iterate, summary: UserFunction | None) -
     return _Row(None, iterate.value, scalars, summary(objective.layout.unflatten(iterate.x)))
 
 
-def _begin(stepper: Stepper, objective: Objective, x0: jax.Array) -> tuple[Iterate, jax.Array, tuple[Any, ...]]:
-    """The first iterate, the limit on f, and the rest of a recurrence's first state."""
+def _begin(stepper: Stepper, objective: Objective, x0: jax.Array) -> tuple[Iterate, Limits, tuple[Any, ...]]:
+    """The first iterate, the limits on growth, and the rest of a recurrence's first state."""
     first = stepper.start(objective, x0)
-    limit = value_limit(first.value)
-    code = jnp.where(verdict(first, limit) == Status.RUNNING.code, first.code, Status.BAD_START.code)
+    gradient = first.gradient
     earlier: tuple[Any, ...] = ()
     if isinstance(stepper, RecurrenceStepper):
-        earlier = tuple(map(stepper.state_of(first).get, stepper.plan.recurrence.state[1:]))
-    return first._replace(code=code), limit, earlier
+        state = stepper.state_of(first)
+        earlier = tuple(map(state.get, stepper.plan.recurrence.state[1:]))
+        gradient = next((vector for entry, vector in state.items() if isinstance(entry, words.grad)), None)
+    limits = Limits.at(first.x, first.value, gradient)
+    code = jnp.where(verdict(first, limits) == Status.RUNNING.code, first.code, Status.BAD_START.code)
+    return first._replace(code=code), limits, earlier
 
 
-def _outcome(taken: jax.Array, code: jax.Array) -> jax.Array:
-    return jnp.stack([taken, jnp.where(code == Status.RUNNING.code, Status.FINISHED.code, code)])
+def _outcome(taken: jax.Array, code: jax.Array, complete: jax.Array | bool = True) -> jax.Array:
+    return jnp.stack([taken, jnp.where((code == Status.RUNNING.code) & complete, Status.FINISHED.code, code)])
+
+
+def _in_slices(
+    stepper: Stepper,
+    objective: Objective,
+    x0: jax.Array,
+    summary: UserFunction | None,
+    steps: int,
+    every: int | None,
+    capacity: int,
+) -> tuple[_Row, Any, tuple[np.ndarray, ...], list[Any]]:
+    task, quick = (stepper, objective, summary, steps, every), objective.facts.modest
+    report, parcel, saved = _first_slice(*task, x0, capacity=capacity, quick=quick)
+    last, outcome, earlier = report.open()
+    if outcome[1] == Status.RUNNING.code:
+        progress = parcel.open()
+        with Slices("run", total=steps) as slices:
+            while outcome[1] == Status.RUNNING.code:
+                budget = slices.next_budget(int(outcome[0]))
+                report, progress, saved = _later_slice(*task, progress, saved, budget, quick=quick)
+                last, outcome = report.open()
+    return jax.tree.map(np.asarray, saved), last, earlier, outcome.tolist()
 
 
 @compiled("capacity")
-def _until_failure(
-    stepper: Stepper, objective: Objective, x0: jax.Array, summary: Any, steps: Any, every: Any, *, capacity: int
-) -> Parcel:
-    first, limit, earlier = _begin(stepper, objective, x0)
-
-    def save(saved: _Row, iterate: Iterate, taken: Any) -> _Row:
-        row = _row(objective, iterate, summary)
-        index = jnp.uint32(taken if every is None else (taken + every - 1) // every)
-        return jax.tree.map(lambda column, new: jax.lax.dynamic_update_index_in_dim(column, new, index, 0), saved, row)
-
-    def is_real(iterate: Iterate) -> jax.Array:
-        return verdict(iterate, limit) == Status.RUNNING.code
-
-    def body(carry: tuple[Iterate, Any, _Row, Any]) -> tuple[Iterate, Any, _Row, Any]:
-        # Saving before the step means that an iterate which fails the loop's test is never saved.
-        iterate, index, saved, _ = carry
-        last = None if summary is None else iterate.x
-        return stepper.step(objective, iterate), index + 1, save(saved, iterate, index), last
-
+def _first_slice(
+    stepper: Stepper, objective: Objective, summary: Any, steps: Any, every: Any, x0: jax.Array, *, capacity: int
+) -> tuple[Parcel, Parcel, _Row]:
+    first, limits, earlier = _begin(stepper, objective, x0)
     empty = jax.tree.map(
         lambda a: jnp.zeros((capacity, *jnp.shape(a)), jnp.result_type(a)), _row(objective, first, summary)
     )
-    carry = (first, jnp.int32(0), empty, None if summary is None else first.x)
-    end, index, saved, last = while_loop(lambda carry: is_real(carry[0]) & (carry[1] < steps), body, carry)
-    real = is_real(end)
-    saved = jax.lax.cond(real, lambda: save(saved, end, index), lambda: saved)
+    progress = _Progress(first, jnp.int32(0), None if summary is None else first.x, limits)
+    report, progress, saved = _advance(stepper, objective, summary, steps, every, progress, empty, None)
+    return Parcel.of((*report, earlier)), Parcel.of(progress), saved
+
+
+@compiled(donate=("saved",))
+def _later_slice(
+    stepper: Stepper,
+    objective: Objective,
+    summary: Any,
+    steps: Any,
+    every: Any,
+    progress: _Progress,
+    saved: _Row,
+    budget: int,
+) -> tuple[Parcel, _Progress, _Row]:
+    report, progress, saved = _advance(stepper, objective, summary, steps, every, progress, saved, budget)
+    return Parcel.of(report), progress, saved
+
+
+def _advance(
+    stepper: Stepper,
+    objective: Objective,
+    summary: Any,
+    steps: Any,
+    every: Any,
+    progress: _Progress,
+    saved: _Row,
+    budget: int | None,
+) -> tuple[tuple[jax.Array | None, jax.Array], _Progress, _Row]:
+    """Step until the budget is spent, the run is complete or a step fails. The first result is for the caller."""
+
+    def save(saved: _Row, progress: _Progress) -> _Row:
+        row = _row(objective, progress.iterate, summary)
+        index = jnp.uint32(progress.number if every is None else (progress.number + every - 1) // every)
+        return jax.tree.map(lambda column, new: jax.lax.dynamic_update_index_in_dim(column, new, index, 0), saved, row)
+
+    def keep_going(carry: tuple[_Progress, _Row]) -> jax.Array:
+        iterate, index, _, limits = carry[0]
+        return (verdict(iterate, limits) == Status.RUNNING.code) & (index < steps)
+
+    def step(carry: tuple[_Progress, _Row]) -> tuple[_Progress, _Row]:
+        # Saving before the step means that an iterate which fails the loop's test is never saved.
+        progress, saved = carry
+        iterate, index, _, limits = progress
+        last = None if summary is None else iterate.x
+        return _Progress(stepper.step(objective, iterate), index + 1, last, limits), save(saved, progress)
+
+    progress, saved = single_kernel(
+        lambda carry: take_slice(objective, keep_going, step, carry, budget), (progress, saved)
+    )
+    end, index, last, limits = progress
+    code = verdict(end, limits)
+    real = code == Status.RUNNING.code
+    saved = jax.lax.cond(real, lambda: save(saved, progress), lambda: saved)
     last = None if last is None else jnp.where(real, end.x, last)
     taken = jnp.where(real, index, jnp.maximum(index - 1, 0))
-    return Parcel.of((saved, last, earlier, _outcome(taken, verdict(end, limit))))
+    return (last, _outcome(taken, code, index >= steps)), progress, saved
 
 
 @compiled("steps", "every")
 def _fixed_length(
     stepper: Stepper, objective: Objective, x0: jax.Array, summary: Any, *, steps: int, every: int
 ) -> tuple[_Row, Any, tuple[Any, ...], jax.Array]:
-    """The same as a scan, which JAX can differentiate in reverse."""
-    first, limit, earlier = _begin(stepper, objective, x0)
+    """The whole run as a scan, which JAX can differentiate in reverse."""
+    first, limits, earlier = _begin(stepper, objective, x0)
 
     def advance(_: Any, carry: tuple[Iterate, jax.Array]) -> tuple[Iterate, jax.Array]:
         iterate, taken = carry
         active = (iterate.code == Status.RUNNING.code) & (taken < steps)
         new = stepper.step(objective, iterate)
-        code = jnp.where(active, verdict(new, limit), iterate.code)
+        if new.settled is not None:
+            new = new._replace(x=unless_lagging(new.x, new.gradient, first.gradient, new.settled))
+        code = jnp.where(active, verdict(new, limits), iterate.code)
         moved = active & (code == Status.RUNNING.code)
         iterate = jax.tree.map(lambda after, before: jnp.where(moved, after, before), new, iterate)
         return iterate._replace(code=code), taken + moved

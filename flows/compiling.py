@@ -40,18 +40,23 @@ _kernels = jax.make_user_context(None)
 _executables: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
 
-def compiled(*static: str, nested: bool = False) -> Callable[[Callable[..., T]], "Compiled[T]"]:
+def compiled(
+    *static: str, nested: bool = False, donate: tuple[str, ...] = ()
+) -> Callable[[Callable[..., T]], "Compiled[T]"]:
     """`jax.jit` with static argument names. Called from plain Python, its small loops become single kernels.
 
     With `nested` they do so in the caller's `jit` too. That suits code which is never differentiated in reverse.
+    The arrays in the arguments that `donate` names are overwritten in place, and are of no use after the call.
     A call may say `quick=True` if its objective is modest, which halves the time to compile.
     """
-    return lambda function: Compiled(function, static, nested)
+    return lambda function: Compiled(function, static, nested, donate)
 
 
 class Compiled(Generic[T]):
-    def __init__(self, function: Callable[..., T], static: tuple[str, ...], nested: bool) -> None:
-        self._function, self._static, self._nested = function, static, nested
+    def __init__(
+        self, function: Callable[..., T], static: tuple[str, ...], nested: bool, donate: tuple[str, ...]
+    ) -> None:
+        self._function, self._static, self._nested, self._donate = function, static, nested, donate
         # JAX keeps compiled code for as long as its function lives, so each structure gets a function of its own.
         self._variant = functools.lru_cache(maxsize=_KEPT)(self._make_variant)
         self._refused: set[Any] = set()
@@ -67,7 +72,9 @@ class Compiled(Generic[T]):
                 return function(*args, **kwargs)
 
         options = _QUICK_OPTIONS if quick else None
-        return jax.jit(with_single_kernels, static_argnames=self._static, compiler_options=options)
+        return jax.jit(
+            with_single_kernels, static_argnames=self._static, donate_argnames=self._donate, compiler_options=options
+        )
 
     def __call__(self, *args: Any, quick: bool = False, **kwargs: Any) -> T:
         if not is_eager():

@@ -88,9 +88,13 @@ class Path(Part, ABC):
     def at(self, objective: Objective, length: jax.Array, d: jax.Array, d_dot: jax.Array) -> Place:
         """Past the full step, d and ḋ are stretched."""
         stretch = jnp.maximum(length, 1)
-        evaluate = Evaluator(objective, {_LENGTH: jnp.minimum(length, 1), _D: d, _D_DOT: d_dot})
-        step, tangent = map(evaluate, _by_length(self.formulas(), self.parameter))
-        return Place(stretch * step, tangent, evaluate(self.parameter), stretch)
+        formulas = (*_by_length(self.formulas(), self.parameter), self.parameter)
+        # An arc's slope in `length` is infinite at 1. Only a constant 1 keeps that out of a run's derivative.
+        short, full = (
+            Evaluator(objective, {_LENGTH: at, _D: d, _D_DOT: d_dot}) for at in (length, jnp.ones_like(length))
+        )
+        step, tangent, a = (jnp.where(length < 1, short(formula), full(formula)) for formula in formulas)
+        return Place(stretch * step, tangent, a, stretch)
 
 
 class Line(Path):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from flows.growth import value_limit
+from flows.growth import Limits
 from flows.objective import Objective
 from flows.parameters import is_traced
 from flows.reductions import dot
@@ -74,7 +74,7 @@ class ArcWolfe(Part):
         most_trials: Any,
     ) -> Found:
         d, d_dot = directions
-        descent = dot(start.gradient, d)
+        descent, limits = dot(start.gradient, d), Limits.at(extent.x[None], extent.value, start.gradient)
 
         def attempt(state: _Search) -> _Search:
             length = state.next_length
@@ -88,7 +88,7 @@ class ArcWolfe(Part):
             low, high = choose(decreased, here, state.low), choose(decreased, state.high, here)
             trials, still_open = state.found.trials + 1, high.length == jnp.inf
             accepted = decreased & flattened
-            plunged = value < -value_limit(extent.value)
+            plunged = (value < 0) & limits.are_passed(x, value)
             unbounded = ~accepted & (plunged | (still_open & (trials >= MAX_TRIALS)))
             over = accepted | unbounded | (trials >= most_trials)
             following = jax.lax.cond(over, lambda *_: length, _next_length, state.low, low, high)

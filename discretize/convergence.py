@@ -1,7 +1,7 @@
 """The order of a scheme, measured."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,15 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _RTOL = 1e-13
+_DOUBLINGS = 7  # of the number of steps, at most, if the slope has not settled
+_STEADY, _TOLERABLE = 0.1, 0.4  # differences between the slopes of successive pairs of runs
+
+
+class _Measurement(NamedTuple):
+    h: float
+    error: float
+    resolved: bool  # the error is above that of the flow's own solution
+    follows: bool  # the error is less than a tenth of the extent of the path
 
 
 class Order(float):
@@ -30,7 +39,7 @@ class Order(float):
     def order(self) -> float:
         return float(self)
 
-    def plot(self, ax: "Axes | None" = None, label: str = "", **style: Any) -> "Axes":
+    def plot(self, ax: "Axes | None" = None, label: str | None = None, **style: Any) -> "Axes":
         ax = axes(ax)
         name = f"{literal(label)}: " if label else ""
         ax.loglog(self.hs, self.errors, **({"marker": "o", "label": f"{name}slope {self:.2f}"} | style))
@@ -56,22 +65,48 @@ def convergence_order(
 ) -> Order:
     """Cover the time up to `t1` in each number of `steps`, and fit the slope through the three finest usable runs.
 
+    Unstable or coarse runs do not show the order. So the steps are halved further, up to seven times, until the
+    error falls at a steady slope; if it never does, ValueError is raised.
+
     `against` gives the flow to compare a derived method with, such as `modified_flow`. The default is `flow`.
     """
     span = number(t1 - (t0 or 0), "t1 − t0", positive=True)
     counts = sorted({count(n, "each entry of steps", minimum=1) for n in steps})
-    hs, errors, usable = span / np.array(counts, float), np.empty(len(counts)), []
-    for i, (n, h) in enumerate(zip(counts, hs, strict=True)):
-        method = derive(flow, scheme, h, t0)
+    if len(counts) < 2:
+        raise ValueError(f"no slope can be fitted to fewer than two different numbers of steps, got steps={steps!r}")
+
+    def measure(n: int) -> _Measurement:
+        method = derive(flow, scheme, span / n, t0)
         gap = compare(method, f, x0, n, flow=against and against(method), args=args, v0=v0, rtol=_RTOL)
-        errors[i] = gap.max_error
-        if 30 * _RTOL * np.abs(flat_points(gap.path)).max() < gap.max_error < np.inf:
-            usable.append(i)
-    if len(usable) < 2:
+        if gap.run.success and not gap.path.success:
+            raise ValueError(f"no slope can be fitted: the flow did not reach t1 = {t1} ({gap.path.status})")
+        points = flat_points(gap.path)
+        resolved = gap.max_error > 30 * _RTOL * np.abs(points).max()
+        follows = gap.max_error < np.linalg.norm(np.ptp(points, axis=0)) / 10
+        return _Measurement(span / n, gap.max_error, bool(resolved), bool(follows))
+
+    runs = [measure(n) for n in counts]
+    for doubling in range(1, _DOUBLINGS + 1):
+        if _slope(runs, _STEADY) is not None or not runs[-1].resolved:
+            break
+        runs.append(measure(counts[-1] * 2**doubling))
+    hs, errors = np.array([(run.h, run.error) for run in runs]).T
+    if (slope := _slope(runs, _TOLERABLE)) is None:
         raise ValueError(
-            f"no slope can be fitted: the errors {errors} at h = {hs} are at rounding level or infinite; "
-            "choose other steps, or another start"
+            f"no slope can be fitted: the errors {errors} at h = {hs} are at rounding level, come from unstable runs "
+            "or fall at no steady rate; choose other steps, or another start"
         )
-    order = Order(np.polyfit(np.log(hs[usable[-3:]]), np.log(errors[usable[-3:]]), 1)[0])
+    order = Order(slope)
     order.hs, order.errors = hs, errors
     return order
+
+
+def _slope(runs: list[_Measurement], agreement: float) -> float | None:
+    """The slope through the three finest runs above rounding, if they are stable and lie on a line."""
+    finest = [run for run in runs if run.resolved][-3:]
+    # Two runs always lie on a line. They must do only where a third would be lost in rounding.
+    if len(finest) < (3 if runs[-1].resolved else 2) or not all(run.follows for run in finest):
+        return None
+    hs, errors = np.log([(run.h, run.error) for run in finest]).T
+    slopes = np.diff(errors) / np.diff(hs)
+    return float(np.polyfit(hs, errors, 1)[0]) if np.ptp(slopes) <= agreement else None

@@ -1,5 +1,6 @@
 """A method seen as one of a family whose step shrinks to 0."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
@@ -54,10 +55,9 @@ def _timed(recurrence: Recurrence, step: sympy.Symbol, start: sympy.Expr, params
 def _in_terms_of(step: sympy.Symbol, blueprint: Blueprint) -> dict[sympy.Basic, sympy.Expr]:
     """{s: step²} for a method with h=sqrt(s). Empty if no parameter shrinks the method as a step does."""
     recurrence, changes = blueprint.recurrence, []
-    weights = linear_terms(recurrence.solved[xs[k + 1]])
-    momentum = weights.get(xs[k - 1], sympy.S.Zero) if len(recurrence.solved) == 1 else sympy.S.Zero
+    momentum = linear_terms(_whole_update(recurrence.solved)).get(xs[k - 1], sympy.S.Zero)
     for symbol in sympy.ordered(blueprint.h.free_symbols & recurrence.formulas.free_symbols):
-        if momentum != 0 and not momentum.has(symbol, k) and momentum != -1 and len(recurrence.state) == 2:
+        if recurrence.state == (xs[k], xs[k - 1]) and momentum != -1 and not momentum.has(symbol, k):
             continue  # the friction would not shrink with this parameter
         with suppress(NotImplementedError):
             if len(roots := sympy.solve(blueprint.h - step, symbol)) == 1:
@@ -79,6 +79,14 @@ def _bound_k(solved: dict[sympy.Indexed, sympy.Expr]) -> dict[sympy.Indexed, sym
     return {entry: formula.xreplace({_INDEX: k}) for entry, formula in solved.items()}
 
 
+def _whole_update(solved: Mapping[sympy.Indexed, sympy.Expr]) -> sympy.Expr:
+    """The formula of x[k + 1], with those of the other new entries put in."""
+    update = solved[xs[k + 1]]
+    for entry in reversed([entry for entry in solved if entry != xs[k + 1]]):
+        update = update.xreplace({entry: solved[entry]})
+    return update
+
+
 def _scaled(method: Method) -> Recurrence:
     """A typed-in method that names no step: shrink its gradient terms and, if it has momentum, its friction."""
     recurrence = method.recurrence
@@ -91,9 +99,7 @@ def _scaled(method: Method) -> Recurrence:
 
     solved = {entry: shrink(formula) for entry, formula in recurrence.solved.items()}
     if order == 2:
-        update = solved[xs[k + 1]]
-        for entry in reversed([entry for entry in solved if entry != xs[k + 1]]):
-            update = update.xreplace({entry: solved[entry]})
+        update = _whole_update(solved)
         coasting = 2 * xs[k] - xs[k - 1]
         friction = combine({atom: c for atom, c in linear_terms(update).items() if atom.is_Indexed}) - coasting
         solved[xs[k + 1]] += (SCALE - 1) * friction

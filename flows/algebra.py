@@ -153,7 +153,9 @@ def reduce_coefficient(coefficient: sympy.Expr) -> sympy.Expr:
 
 
 def _is_root_of_symbol(power: sympy.Pow) -> bool:
-    return bool(power.base.is_Symbol and power.base.is_positive and power.exp.is_Rational)
+    """`factor` takes s**(p/q) for a polynomial of degree p, so p and q have to be small."""
+    small = power.exp.is_Rational and max(abs(power.exp.p), power.exp.q) <= 16
+    return bool(power.base.is_Symbol and power.base.is_positive and small)
 
 
 def tidy(vector: sympy.Expr, reduce: Callable[[sympy.Expr], sympy.Expr] = reduce_coefficient) -> sympy.Expr:

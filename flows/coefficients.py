@@ -1,16 +1,14 @@
 """The parts of formulas that depend on parameters alone, computed exactly so that a run has the numbers of a proof."""
 
-import operator
 from collections.abc import Iterator, Mapping
-from fractions import Fraction
-from functools import lru_cache, reduce
+from functools import lru_cache
 
 import sympy
 
 from .algebra import Kind, kind
-from .floats import fraction
 from .irrationals import is_arithmetic
-from .parameters import Number, substitute
+from .parameters import substitute
+from .quick_values import Number, is_quick, quick_value
 from .vocabulary import t
 
 
@@ -70,8 +68,8 @@ def _is_monomial(node: sympy.Basic) -> bool:
 def exact_float(part: sympy.Basic, numbers: Mapping[sympy.Symbol, Number]) -> float | None:
     """The float nearest to a part's exact value, or 0 or 1 for a condition. None if it has no finite value."""
     try:
-        if _is_rational(part):
-            return float(_evaluate(part, numbers))
+        if is_quick(part):
+            return float(quick_value(part, numbers))
         value = substitute(part, dict(numbers))
         return float(bool(value) if is_condition(part) else value)
     except (ArithmeticError, TypeError, ValueError):
@@ -80,20 +78,3 @@ def exact_float(part: sympy.Basic, numbers: Mapping[sympy.Symbol, Number]) -> fl
 
 def is_condition(part: sympy.Basic) -> bool:
     return not isinstance(part, sympy.Expr)
-
-
-@lru_cache(maxsize=4096)
-def _is_rational(node: sympy.Basic) -> bool:
-    return all(map(_is_rational, node.args)) if is_arithmetic(node) else bool(node.is_Rational or node.is_Symbol)
-
-
-def _evaluate(node: sympy.Basic, numbers: Mapping[sympy.Symbol, Number]) -> Fraction | int:
-    """Without SymPy's arithmetic, which would take longer than a short run."""
-    if node.is_Symbol:
-        value = numbers[node]
-        return fraction(value) if isinstance(value, float) else value
-    if node.is_Rational:
-        return node.p if node.q == 1 else Fraction(node.p, node.q)
-    if node.is_Pow:
-        return Fraction(_evaluate(node.base, numbers)) ** node.exp.p
-    return reduce(operator.add if node.is_Add else operator.mul, [_evaluate(part, numbers) for part in node.args])

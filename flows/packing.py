@@ -12,7 +12,8 @@ import sympy
 from . import vocabulary as words
 from .coefficients import delicate_parts, exact_float, is_condition
 from .layout import Layout
-from .parameters import Number, Params, is_traced
+from .parameters import Params, is_traced
+from .quick_values import Number
 
 
 @jax.tree_util.register_static

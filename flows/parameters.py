@@ -11,11 +11,11 @@ from typing import Any
 import sympy
 
 from .floats import fraction
-from .irrationals import round_irrationals
+from .irrationals import put_in, round_irrationals
+from .quick_values import is_quick, quick_value
 from .vocabulary import Vector
 
 Params = dict[sympy.Symbol, Any]
-Number = int | float | Fraction
 
 # What a symbol can be declared to be, besides a sign that allows or bounds it from below.
 _DECLARATIONS = (
@@ -94,7 +94,7 @@ def substitute(expression: sympy.Expr, params: Params, within: sympy.Basic | Non
     Give the whole system as `within` when its coefficients are read one by one, so that all are rounded alike.
     """
     values = {symbol: rational(value) for symbol, value in params.items() if not isinstance(symbol, Vector)}
-    return round_irrationals(expression.xreplace(values), None if within is None else within.xreplace(values))
+    return round_irrationals(put_in(expression, values), None if within is None else put_in(within, values))
 
 
 def value_of(expression: sympy.Expr, params: Params) -> Any:
@@ -104,8 +104,8 @@ def value_of(expression: sympy.Expr, params: Params) -> Any:
     used = {symbol: params[symbol] for symbol in expression.free_symbols}
     if any(map(is_traced, used.values())):
         return sympy.lambdify(list(used), expression, "jax", dummify=True)(*used.values())
-    exact = substitute(expression, used)
-    return int(exact) if exact.is_Integer else float(exact)
+    exact = quick_value(expression, used) if is_quick(expression) else substitute(expression, used)
+    return int(exact) if exact.denominator == 1 else float(exact)
 
 
 def bind(
@@ -157,7 +157,7 @@ def _require_positive(expression: sympy.Expr, params: Params) -> None:
     used = {symbol: params[symbol] for symbol in expression.free_symbols}
     if any(map(is_traced, used.values())):
         return
-    if not expression.xreplace({symbol: rational(value) for symbol, value in used.items()}).is_positive:
+    if not put_in(expression, {symbol: rational(value) for symbol, value in used.items()}).is_positive:
         raise ValueError(f"{expression} must be positive, but is not for {describe(used)}")
 
 

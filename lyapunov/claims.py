@@ -5,6 +5,7 @@ A level is a method's factor, or minus a flow's rate. A motion is given by the p
 
 import cmath
 import math
+from collections.abc import Iterable
 from fractions import Fraction
 
 from flint import fmpq, fmpq_poly
@@ -23,9 +24,9 @@ def allowance(level: fmpq, *, is_flow: bool, from_factor: bool) -> fmpq:
     return min(_ROUNDING, level / 10**9)  # a small factor, such as (1 − μ/L)², is as a rule a difference
 
 
-def exact_levels_near(level: fmpq, distance: fmpq, motion: fmpq_poly | None, *, is_flow: bool) -> list[fmpq]:
-    """The levels within this distance that may have been meant: one that the motion attains, or a simple fraction."""
-    linear = [factor for factor, _ in motion.factor()[1] if factor.degree() == 1] if motion else []
+def exact_levels_near(level: fmpq, distance: fmpq, motions: Iterable[fmpq_poly], *, is_flow: bool) -> list[fmpq]:
+    """The levels within this distance that may have been meant: one that a motion attains, or a simple fraction."""
+    linear = [factor for motion in motions for factor, _ in motion.factor()[1] if factor.degree() == 1]
     found = [2 * root if is_flow else root**2 for root in (-factor[0] / factor[1] for factor in linear)]
     if simple := simple_fraction_near(*(Fraction(int(value.p), int(value.q)) for value in (level, distance))):
         found.append(fmpq(simple.numerator, simple.denominator))

@@ -74,7 +74,7 @@ def certify(
     search = Search(equations, facts, Ladder(lower, equations.neutral), given)
     if lower >= equations.neutral:
         return answer(reason="the class has quadratics that are as flat as one likes, so no one factor serves all")
-    levels = _levels_meant(asked, equations, mode) if asked else []
+    levels = _levels_meant(asked, equations, facts) if asked else []
     with np.errstate(all="ignore"):  # a search that overflows just fails
         proved = _first_valid(chain(*map(search.at, levels), search.best()), answer)
     if proved and (proof := proved.proof):
@@ -106,8 +106,10 @@ def _failure(mode: Mode, system: System, asked: _Asked | None) -> str | None:
     return f"it converges more slowly than that on {where}"
 
 
-def _levels_meant(asked: _Asked, system: System, mode: Mode | None) -> list[fmpq]:
-    near = exact_levels_near(asked.to_prove, asked.slack, mode.polynomial if mode else None, is_flow=system.is_flow)
+def _levels_meant(asked: _Asked, system: System, facts: ClassFacts) -> list[fmpq]:
+    edges = [edge for interval in facts.curvatures for edge in interval if edge and asked.slack]
+    motions = [mode.polynomial for edge in edges if (mode := slowest_mode(system, [(edge, edge)]))]
+    near = exact_levels_near(asked.to_prove, asked.slack, motions, is_flow=system.is_flow)
     return [asked.to_prove, *(level for level in near if level < system.neutral)]
 
 

@@ -40,6 +40,10 @@ def first_step(method):
         (sympy.Piecewise((1, k > 5), (HALF, k < 1), (2, True)), 1e-9, 0.5),
         (sympy.Piecewise((1, k > 5), (s, s * s <= 0.01), (2, True)), 0.1, 0.1),
         (sympy.Piecewise((s, (s * s <= 0.01) & (k < 5)), (2, True)), 0.1, 0.1),
+        (sympy.S.Half - sympy.exp(-s), 1e9, 0.5),
+        (sympy.S.Half + sympy.Rational(9, 10) ** s, 1e9, 0.5),
+        (1 - sympy.Rational(1, 12) ** s, 0.6180339887, 1 - 12**-0.6180339887),
+        (1 - s**0.6180339887, 1 / 12, 1 - 12**-0.6180339887),
         (sympy.floor(100 * s) / 100, 0.29, 0.29),
         (sympy.Min(1 / (k + 1), HALF), 1e-9, 0.5),
     ],
@@ -169,10 +173,11 @@ def test_a_recurrence_in_the_square_of_its_step(update, name):
 
 
 def test_a_fixed_momentum_in_the_square_of_the_step():
-    method = Method(
-        sympy.Eq(xs[k + 1], xs[k] + 0.9 * (xs[k] - xs[k - 1]) - s * grad(xs[k])), {s: 0.01}, h=sympy.sqrt(s)
-    )
-    assert sympy.expand(discretize.modified_flow(method, 0).equation).coeff(v).subs(s, 0.01) == pytest.approx(1)
+    y, ahead = sympy.IndexedBase("y"), xs[k] + 0.9 * (xs[k] - xs[k - 1])
+    whole = sympy.Eq(xs[k + 1], ahead - s * grad(ahead))
+    for update in (whole, [sympy.Eq(y[k], ahead), sympy.Eq(xs[k + 1], y[k] - s * grad(y[k]))]):
+        flow = discretize.modified_flow(Method(update, {s: 0.01}, h=sympy.sqrt(s)), 0)
+        assert float(sympy.expand(flow.equation).coeff(v).subs(s, 0.01)) == pytest.approx(1)
 
 
 def test_the_step_may_be_a_formula():

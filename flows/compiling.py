@@ -9,6 +9,7 @@ import functools
 import itertools
 import weakref
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, Generic, TypeVar
 
 import jax
@@ -66,9 +67,8 @@ class Compiled(Generic[T]):
 
         @functools.wraps(function)
         def with_single_kernels(*args: Any, **kwargs: Any) -> T:
-            if mode is None:
-                return function(*args, **kwargs)
-            with _kernels(mode if _NEEDED and jax.default_backend() == "cpu" else None):
+            usable = _NEEDED and jax.default_backend() == "cpu"
+            with _kernels(mode if usable else None) if mode else nullcontext():
                 return function(*args, **kwargs)
 
         options = _QUICK_OPTIONS if quick else None
@@ -110,6 +110,12 @@ class Compiled(Generic[T]):
         return use(self._variant(structure, None))
 
 
+def _is_spread(arrays: list[jax.Array]) -> bool:
+    """Whether XLA will spread the work on these traced arrays over several devices."""
+    meshes = (jax.sharding.get_abstract_mesh(), *(jax.typeof(array).sharding.mesh for array in arrays))
+    return any(mesh.size > 1 and not mesh.are_all_axes_manual for mesh in meshes)
+
+
 def batched(function: Callable[..., T]) -> Callable[..., T]:
     """`jax.vmap` for use inside `compiled`. A loop that was judged small would grow, so none is a single kernel."""
 
@@ -148,7 +154,8 @@ def single_kernel(loop: Callable[[Any], T], start: Any) -> T:
         return jax.lax.optimization_barrier((outputs, set_xla_metadata(anchor, **_MARK)))[0]
 
     operands = [leaf for leaf in inputs if leaf.size]
-    chosen = marked if fits_one_kernel(jaxpr) else unmarked
+    # A single kernel cannot talk to other devices.
+    chosen = marked if fits_one_kernel(jaxpr) and not _is_spread(operands) else unmarked
     if chosen is marked and _kernels.value == "nested":
         chosen = _unless_transformed(marked, unmarked) if _compiles(marked, operands) else unmarked
     return structure.unflatten(chosen(*operands))

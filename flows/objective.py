@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import sympy
+from jax.sharding import AxisType, NamedSharding
 
 from .compiling import compiled
 from .functions import UserFunction
@@ -125,7 +126,7 @@ def read_problem(f: Any, x0: Any, args: Any = ()) -> tuple[Objective, Any]:
 
 def _trace(f: Any, args: tuple[Any, ...], layout: Layout) -> UserFunction:
     try:
-        return UserFunction.of(f, args).traced(layout.example)
+        return UserFunction.of(f, _with_automatic_sharding(args)).traced(layout.example)
     except Exception as error:
         for path, leaf in jax.tree.leaves_with_path(args):
             if isinstance(leaf, sympy.Basic | sympy.MatrixBase):
@@ -139,3 +140,19 @@ def _trace(f: Any, args: tuple[Any, ...], layout: Layout) -> UserFunction:
                 "For a NumPy-only function use scipy.optimize.minimize(f, x0, method=discretize.as_scipy(method))"
             ) from error
         raise
+
+
+def _with_automatic_sharding(args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Outside `jax.set_mesh` an explicitly sharded array does not mix with the solvers' own. No data moves here."""
+
+    def is_explicit(leaf: object) -> bool:
+        sharding = leaf.sharding if isinstance(leaf, jax.Array) and not is_traced(leaf) else None
+        return isinstance(sharding, NamedSharding) and bool(sharding.mesh.explicit_axes)
+
+    def relabel(array: Any) -> jax.Array:
+        mesh = array.sharding.mesh.update(axis_types=(AxisType.Auto,) * len(array.sharding.mesh.axis_names))
+        return jax.device_put(array, NamedSharding(mesh, array.sharding.spec))
+
+    if not any(map(is_explicit, jax.tree.leaves(args))) or not jax.sharding.get_abstract_mesh().empty:
+        return args
+    return jax.tree.map(lambda leaf: relabel(leaf) if is_explicit(leaf) else leaf, args)

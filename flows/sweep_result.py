@@ -49,7 +49,7 @@ class Sweep:
         place = np.unravel_index(scalars.argmin(), scalars.shape)
         return {name: values[i].tolist() for (name, values), i in zip(self.axes.items(), place, strict=True)}
 
-    def plot(self, ax: "Axes | None" = None, label: str = "summary", **style: Any) -> "Axes":
+    def plot(self, ax: "Axes | None" = None, label: str | None = "summary", **style: Any) -> "Axes":
         """A heat map over two axes, with failed members in grey, or a curve over one. `norm="log"` suits gaps."""
         scalars = self._scalars()
         if scalars.ndim > 2:

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from .flow import Flow
-from .plotting import axes, literal
+from .plotting import axes, line_style
 from .precision import double_precision
 
 if TYPE_CHECKING:
@@ -28,11 +28,11 @@ def plot_trajectory(trajectory: "Trajectory", ax: "Axes | None", kind: str, styl
     if kind != "convergence" and (not complete or (kind == "path" and points.shape[1] != 2)):
         raise ValueError(f"kind={kind!r} needs every point saved, and a path needs two coordinates; use 'convergence'")
     ax, origin = axes(ax), trajectory.origin
+    defaults: dict[str, object] = {}
     if origin is not None:
         marks = {} if isinstance(origin.system, Flow) else {"marker": ".", "linewidth": 0.6, "markersize": 4}
-        style = marks | {"label": origin.system.name} | style
-    if "label" in style:
-        style["label"] = literal(style["label"])
+        defaults = {**marks, "label": origin.system.name}
+    style = line_style(defaults, style)
     if kind == "coordinates":
         label = style.pop("label", None)
         ax.plot(trajectory.ts, points[:, :_MOST_COORDINATES], **style)[0].set_label(label)

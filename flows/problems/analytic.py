@@ -1,11 +1,13 @@
 """Objectives given by a formula."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.custom_derivatives import SymbolicZero
 
 from ..parameters import count, number
 from .problem import Problem
@@ -24,12 +26,15 @@ def _half_form(x: jax.Array, matrix: jax.Array) -> jax.Array:
     return x @ (matrix @ x) / 2
 
 
-@_half_form.defjvp
+@functools.partial(_half_form.defjvp, symbolic_zeros=True)
 def _half_form_slope(primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
-    """The matrix is a symmetric constant, so one product gives the value and the gradient."""
-    x, matrix = primals
+    """The matrix is symmetric, so one product gives the value and the gradient."""
+    (x, matrix), (x_change, matrix_change) = primals, tangents
     gradient = matrix @ x
-    return x @ gradient / 2, gradient @ tangents[0]
+    slope = jnp.zeros((), gradient.dtype) if isinstance(x_change, SymbolicZero) else gradient @ x_change
+    if not isinstance(matrix_change, SymbolicZero):
+        slope += x @ (matrix_change @ x) / 2
+    return x @ gradient / 2, slope
 
 
 def quadratic(spectrum: Any, *, seed: int | None = None) -> Problem:

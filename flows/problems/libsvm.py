@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import os
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,15 @@ _OPENERS: dict[str, Callable[..., Any]] = {".bz2": bz2.open, ".gz": gzip.open, "
 def read_libsvm(path: str | os.PathLike[str]) -> tuple[Any, Any]:
     """The features as a SciPy CSR matrix, and the labels. Indices count from 1, unless the file uses 0."""
     path = Path(path)
-    try:
-        with _OPENERS.get(path.suffix, open)(path, "rt", encoding="utf-8-sig") as file:
+    with _OPENERS.get(path.suffix, open)(path, "rt", encoding="utf-8-sig") as file:
+        try:
             lines = file.readlines()
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+        except UnicodeDecodeError as error:
+            raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+        except EOFError as error:
+            raise ValueError(f"{path} is truncated: its compressed data ends early; fetch or copy it again") from error
+        except (OSError, zlib.error, lzma.LZMAError) as error:
+            raise ValueError(f"{path} is damaged, or is no {path.suffix} file ({error}); fetch it again") from error
     try:
         features, labels = _parse(lines)
     except (ValueError, OverflowError):

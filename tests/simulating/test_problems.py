@@ -1,3 +1,7 @@
+import bz2
+import gzip
+import lzma
+
 import jax
 import numpy as np
 import pytest
@@ -52,3 +56,22 @@ def test_no_kappa_serves_the_function_without_one():
 def test_a_bad_spectrum_is_refused():
     with pytest.raises(ValueError, match="spectrum"):
         problems.quadratic([1, -1])
+
+
+def test_a_rotated_quadratic_has_its_derivative_in_the_matrix():
+    problem, point = problems.quadratic([1, 4], seed=0), np.array([1.0, -2.0])
+    slope = jax.grad(lambda problem: problem(point))(problem)
+    np.testing.assert_allclose(slope.data[0], np.outer(point, point) / 2)
+
+
+@pytest.mark.parametrize(("suffix", "library"), [(".gz", gzip), (".bz2", bz2), (".xz", lzma)])
+def test_a_damaged_archive_is_named_with_the_cause(tmp_path, suffix, library):
+    text = "".join(f"{(-1) ** i} 1:{i} 2:{i**2}\n" for i in range(200)).encode()
+    path, whole = tmp_path / f"data{suffix}", library.compress(text)
+    damaged = whole[:40] + bytes(20) + whole[60:]
+    for content, cause in [(whole[: len(whole) // 2], "truncated"), (text, "damaged"), (damaged, "damaged")]:
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match=rf"data\{suffix} is {cause}"):
+            problems.logistic_regression(path)
+    path.write_bytes(whole)
+    assert problems.logistic_regression(path)(np.zeros(2)) == pytest.approx(np.log(2))

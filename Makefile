@@ -2,13 +2,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-oldest lint bench
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/installed
 	$(BIN)/python -m pytest -n 2 --dist loadfile
+
+# The tests with each dependency at its lower bound, in an environment of their own.
+test-oldest:
+	mkdir -p $(VENV)/oldest
+	grep -oE '[a-z-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > $(VENV)/oldest/pins.txt
+	$(MAKE) test VENV=$(VENV)/oldest PINS="--constraint $(VENV)/oldest/pins.txt"
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
@@ -21,7 +27,7 @@ bench: $(VENV)/peers
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --editable ".[dev]" $(PINS)
 	touch $@
 
 $(VENV)/peers: $(VENV)/installed

@@ -1,7 +1,7 @@
 """Any method as an optax gradient transformation."""
 
+import dataclasses
 import functools
-import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,131 +9,177 @@ import jax
 import jax.numpy as jnp
 import optax
 import sympy
-from jax.flatten_util import ravel_pytree
 
 from flows import vocabulary as words
-from flows.evaluation import Evaluator
-from flows.functions import UserFunction
 from flows.layout import Layout
 from flows.objective import Objective
 from flows.printing import text
 from flows.status import Status
 
+from .increments import in_increments
 from .method import Method
-from .sequences import k, shift, xs
-from .stepper import Solver
-from .stepping import RecurrenceStepper, advance, make_stepper, require_method
+from .optax_objectives import Loss, Tangent, bind
+from .parameter_tree import ParameterTree
+from .plan import Plan, make_plan
+from .sequences import k, xs
+from .stepper import Iterate, Solver, Stepper
+from .stepping import Memory, RecurrenceStepper, make_stepper, require_method
 
-_POINT, _GRADIENT = xs[k], words.grad(xs[k])
+_RUNNING = Status.RUNNING.code
+_ONE_NUMBER = (jax.tree.structure(0), ((),))
 
 
 class OptaxState(NamedTuple):
-    steps: jax.Array
-    memory: Any  # what the method carries from step to step, as flat vectors
+    steps: jax.Array  # calls of `update`, which schedules count
+    taken: jax.Array  # those that did not fail, which the method's k counts
+    vectors: tuple[optax.Params, ...]  # what a recurrence remembers, such as a velocity, shaped like the parameters
+    memory: optax.OptState  # that of a metric or a search, on the flattened parameters
     code: jax.Array  # `Status.code` of the last step; after a failure the update is zero
 
 
+class _Position(NamedTuple):
+    """Where one block of the parameters stands before a step."""
+
+    x: jax.Array
+    gradient: jax.Array
+    vectors: tuple[jax.Array, ...]
+    memory: optax.OptState
+
+
 def as_optax(
-    method: Method | Solver, value_fn: Callable[..., Any] | None = None, **schedules: Any
+    method: Method | Solver, value_fn: Callable[..., jax.Array] | None = None, **schedules: float | optax.Schedule
 ) -> optax.GradientTransformationExtraArgs:
     """A transformation whose updates give the iterates of `run`. Its `update` needs `params`.
 
     Keywords replace the method's parameters by numbers or optax schedules, as in `step=optax.linear_schedule(...)`.
     A method that needs more than the gradient at the parameters calls `value_fn(params, **extra_args)`, given here
-    or to `update`.
+    or to `update`. Under `optax.multi_transform`, also pass `update` the argument `all_params=params`, so that
+    `value_fn` sees the other groups. Integer leaves, and those whose gradient is None, are left alone. If a step
+    fails, as on a NaN gradient, the update is zero and `flows.Status.from_code(state.code)` names the cause.
     """
     require_method(method)
+    plan = None
+    if isinstance(method, Method):
+        plan = in_increments(make_plan(method.recurrence, method.blueprint.symbols, frozenset(), (), True))
+    need = "f itself" if plan is None or getattr(method, "metric", None) is not None else _other_derivative(plan)
+    entrywise = plan is not None and need is None and _is_entrywise(plan)
 
-    def current(count: Any) -> Any:
-        if not schedules:
-            return method
-        return method.with_params(**{name: v(count) if callable(v) else v for name, v in schedules.items()})
-
-    def prepare(params: Any, count: Any, function: Any) -> tuple[Any, Objective, jax.Array, Callable[..., Any]]:
-        flat, restore = ravel_pytree(params)
-        leaves, tree = jax.tree.flatten(params)
-        layout = Layout(tree, tuple(map(jnp.shape, leaves)), flat.dtype)
+    def stepper_at(count: jax.Array | int, layout: Layout) -> Stepper:
+        values = {name: value(count) if callable(value) else value for name, value in schedules.items()}
+        current = method.with_params(**values) if values else method
         # A schedule can move a parameter away from zero, and the state must keep its shape when it does.
-        stepper = make_stepper(current(count), layout, needs_gradient=True, keep_zeros=True)
-        return stepper, Objective(function, layout), flat, restore
+        stepper = make_stepper(current, layout, needs_gradient=True, keep_zeros=True)
+        if isinstance(stepper, RecurrenceStepper):
+            return dataclasses.replace(stepper, plan=in_increments(stepper.plan))
+        return stepper
 
-    def init(params: Any) -> OptaxState:
-        stepper, objective, flat, _ = prepare(params, 0, UserFunction.of(_placeholder))
-        shapes = jax.eval_shape(lambda: _first(stepper, objective, flat, flat))
-        memory = jax.tree.map(lambda shape: jnp.zeros(shape.shape, shape.dtype), shapes)
-        return OptaxState(jnp.zeros((), jnp.int32), memory, jnp.int32(Status.RUNNING.code))
+    def init(params: optax.Params) -> OptaxState:
+        tree = ParameterTree(params, entrywise)
+        stepper, memory = stepper_at(0, tree.layout), None
+        if need and tree.leaves:
+            flat = jax.ShapeDtypeStruct((tree.layout.size,), tree.layout.dtype)
+            first = jax.eval_shape(lambda x: _first(stepper, Tangent(x, tree.layout), x, x), flat)
+            memory = jax.tree.map(lambda shape: jnp.zeros(shape.shape, shape.dtype), first.memory)
+        vectors = () if plan is None else tuple(tree.zeros() for _ in plan.recurrence.state[2:])
+        return OptaxState(jnp.int32(0), jnp.int32(0), vectors, memory, jnp.int32(_RUNNING))
 
-    def update(gradients: Any, state: OptaxState, params: Any = None, **extra: Any) -> tuple[Any, OptaxState]:
+    def update(
+        gradients: optax.Updates, state: OptaxState, params: optax.Params | None = None, **extra: Any
+    ) -> tuple[optax.Updates, OptaxState]:
         if params is None:
             raise ValueError(f"{method.name} needs the parameters; call update(gradients, state, params)")
         function = extra.pop("value_fn", value_fn)
-        stepper, objective, flat, restore = prepare(params, state.steps, _bind(function, extra))
-        if function is None and (need := _needs(stepper)):
+        if need and function is None:
             raise ValueError(f"{method.name} needs {need}, but optax gives only the gradient at params; pass value_fn=")
-        gradient = ravel_pytree(gradients)[0].astype(flat.dtype)
-        first = functools.partial(_first, stepper, objective, flat, gradient)
-        memory = jax.lax.cond(state.steps == 0, first, lambda: state.memory)
-        new, memory, code = _step(stepper, objective, flat, gradient, memory, state.steps)
-        change = jnp.where(code == Status.RUNNING.code, new - flat, 0)
-        return restore(change), OptaxState(optax.safe_increment(state.steps), memory, jnp.int32(code))
+        tree = ParameterTree(params, entrywise)
+        gradients, trained = tree.read_gradients(gradients)
+        counted = state._replace(steps=optax.safe_increment(state.steps))
+        if not tree.leaves:
+            return tree.updates([]), counted
+        loss = None
+        if need:
+            # A search or a Newton solve must resolve changes that half precision would round away.
+            widened = plan is None or bool(plan.recurrence.implicit)
+            loss = Loss(bind(function, extra), tree, trained, widened)
+        moves, after = _update(stepper_at(state.steps, tree.layout), loss, tree, gradients, trained, counted)
+        return tree.updates(moves), after
 
     return optax.GradientTransformationExtraArgs(init, update)
 
 
-def _placeholder(params: Any) -> Any:
-    """Stands in for f where only shapes are wanted."""
-    return sum(jnp.sum(leaf) for leaf in jax.tree.leaves(params))
-
-
-def _bind(function: Callable[..., Any] | None, extra: dict[str, Any]) -> Any:
-    """`value_fn` with those extra arguments that it takes. The others are for other parts of the chain."""
-    if function is None:
-        return _placeholder
-    accepted = inspect.signature(function).parameters
-    takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values())
-    return functools.partial(function, **{n: v for n, v in extra.items() if takes_all or n in accepted})
-
-
-def _is_plain(stepper: Any) -> bool:
-    """Whether a step can be taken from its formulas alone, with the gradient that optax hands over."""
-    return isinstance(stepper, RecurrenceStepper) and stepper.metric is None
-
-
-def _needs(stepper: Any) -> str | None:
-    if not _is_plain(stepper):
-        return "f itself"
-    formulas = sympy.Tuple(*stepper.plan.recurrence.solved.values())
-    inherited = {shift(_GRADIENT, -lag) for lag in range(len(stepper.plan.recurrence.state))}
-    others = formulas.atoms(words.grad, words.hess, words.dgrad) - inherited
+def _other_derivative(plan: Plan) -> str | None:
+    """A derivative of f that the method reads, other than the gradient at the parameters."""
+    formulas = sympy.Tuple(*plan.recurrence.solved.values(), *plan.start.values())
+    others = formulas.atoms(words.grad, words.hess, words.dgrad) - {words.grad(xs[k]), words.grad(words.x0)}
     return text(min(others, key=str)) if others else None
 
 
-def _remembered(stepper: RecurrenceStepper) -> list[sympy.Expr]:
-    """The state and the gradients of earlier steps. Other gradients are taken afresh, since f may be a new batch."""
-    carried = stepper.plan.carried
-    return [e for e in carried if e != _POINT and (e.is_Indexed or shift(e, 1) in carried)]
+def _is_entrywise(plan: Plan) -> bool:
+    formulas = sympy.Tuple(*plan.recurrence.solved.values(), *plan.start.values())
+    has_vector_parameter = any(isinstance(symbol, words.Vector) for symbol in plan.symbols)
+    return not (formulas.has(words.norm, words.dot) or has_vector_parameter or plan.recurrence.implicit)
 
 
-def _first(stepper: Any, objective: Objective, x: jax.Array, gradient: jax.Array) -> Any:
-    if not _is_plain(stepper):
-        return stepper.start(objective, x)
-    evaluate = stepper.evaluator(objective, {words.x0: x, words.grad(words.x0): gradient}, None)
-    return x if stepper.plan.reads_start else None, [
-        evaluate.vector(stepper.plan.start[e]) for e in _remembered(stepper)
-    ]
+def _update(
+    stepper: Stepper,
+    loss: Loss | None,
+    tree: ParameterTree,
+    gradients: list[jax.Array],
+    trained: list[bool],
+    state: OptaxState,
+) -> tuple[list[jax.Array], OptaxState]:
+    """The move of each leaf, and the next state. If any block fails, all of them stay as they are."""
+    old_vectors = [jax.tree.leaves(vector) for vector in state.vectors]
+    layout = Layout(*_ONE_NUMBER, tree.layout.dtype) if tree.entrywise else tree.layout
+    blocks = []
+    for x, gradient, *vectors in zip(*map(tree.split, (tree.leaves, gradients, *old_vectors)), strict=True):
+        objective = loss or Tangent(gradient, layout)
+        blocks.append(_advance(stepper, objective, _Position(x, gradient, tuple(vectors), state.memory), state.taken))
+    moves, ends, codes = zip(*blocks, strict=True)
+
+    moves = [move.astype(leaf.dtype) for move, leaf in zip(tree.join(list(moves)), tree.leaves, strict=True)]
+    new_vectors = [tree.join(list(vector)) for vector in zip(*(end.vectors for end in ends), strict=True)]
+    results = [leaf + move for leaf, move in zip(tree.leaves, moves, strict=True)] + jax.tree.leaves(new_vectors)
+    code = functools.reduce(jnp.maximum, codes)
+    code = jnp.where((code == _RUNNING) & ~_all_finite(results), Status.DIVERGED.code, code)
+    code = jnp.where(_all_finite(gradients), code, Status.LEFT_DOMAIN.code).astype(jnp.int32)
+
+    def if_taken(new: list[jax.Array], old: list[jax.Array]) -> list[jax.Array]:
+        return [jnp.where((code == _RUNNING) & free, a, b) for a, b, free in zip(new, old, trained, strict=True)]
+
+    kept = tuple(map(tree.layout.tree.unflatten, map(if_taken, new_vectors, old_vectors)))
+    memory = jax.tree.map(lambda new, old: jnp.where(code == _RUNNING, new, old), ends[0].memory, state.memory)
+    taken = jnp.where(code == _RUNNING, optax.safe_increment(state.taken), state.taken)
+    return if_taken(moves, list(map(jnp.zeros_like, moves))), OptaxState(state.steps, taken, kept, memory, code)
 
 
-def _step(stepper: Any, objective: Objective, x: jax.Array, gradient: jax.Array, memory: Any, count: Any) -> Any:
-    if not _is_plain(stepper):
-        here = memory._replace(x=x, value=objective.value(x), gradient=gradient, code=jnp.int32(Status.RUNNING.code))
-        iterate = stepper.step(objective, here)
-        failed = iterate.code != Status.RUNNING.code
-        return iterate.x, jax.tree.map(lambda a, b: jnp.where(failed, a, b), here, iterate), iterate.code
-    start, values = memory
-    entries = _remembered(stepper)
-    known = dict(zip(entries, values, strict=True)) | {_POINT: x, _GRADIENT: gradient, words.x0: start}
-    evaluate: Evaluator = stepper.evaluator(objective, known | {k: count.astype(x.dtype)}, None)
-    code = advance(stepper.plan, evaluate)
-    failed = code != Status.RUNNING.code
-    kept = [jnp.where(failed, old, evaluate(shift(entry, 1))) for entry, old in zip(entries, values, strict=True)]
-    return evaluate(xs[k + 1]), (start, kept), code
+def _all_finite(arrays: list[jax.Array]) -> jax.Array:
+    return functools.reduce(jnp.logical_and, (jnp.isfinite(array).all() for array in arrays))
+
+
+def _first(stepper: Stepper, objective: Objective, x: jax.Array, gradient: jax.Array) -> _Position:
+    if not isinstance(stepper, RecurrenceStepper):
+        return _Position(x, gradient, (), stepper.start(objective, x).memory)
+    first = stepper.start(objective, x, gradient)
+    return _Position(first.x, first.gradient, first.memory.carried[1:], first.memory.metric)
+
+
+def _advance(
+    stepper: Stepper, objective: Objective, given: _Position, taken: jax.Array
+) -> tuple[jax.Array, _Position, jax.Array]:
+    """One step of one block: its move, where it ends, and its status code."""
+    first = functools.partial(_first, stepper, objective, given.x, given.gradient)
+    if isinstance(objective, Tangent):  # the start costs nothing, and a branch would stop XLA from fusing the step
+        here = jax.tree.map(functools.partial(jnp.where, taken == 0), first(), given)
+    else:
+        here = jax.lax.cond(taken == 0, first, lambda: given)
+    is_recurrence = isinstance(stepper, RecurrenceStepper)
+    memory = Memory(taken, (jnp.zeros_like(here.x), *here.vectors), None, here.memory) if is_recurrence else here.memory
+    iterate = Iterate(here.x, objective.value(here.x), here.gradient, jnp.int32(_RUNNING), jnp.int32(0), memory, {})
+    # A search that settled on the last batch has new work on this one.
+    new = stepper.step(objective, iterate._replace(settled=False))
+    code = jnp.where((new.code == _RUNNING) & jnp.isnan(new.x).any(), Status.LEFT_DOMAIN.code, new.code)
+    if not is_recurrence:
+        return new.x - here.x, _Position(new.x, new.gradient, (), new.memory), code
+    move, *vectors = new.memory.carried
+    return move + (here.x - given.x), _Position(new.x, new.gradient, tuple(vectors), new.memory.metric), code

@@ -47,13 +47,15 @@ class RecurrenceStepper:
     plan: Plan = field(metadata={"static": True})
     given_entries: tuple[sympy.Expr, ...] = field(metadata={"static": True})
 
-    def evaluator(self, objective: Objective, known: Mapping[Any, Any], metric_memory: Any) -> Evaluator:
+    def _evaluator(self, objective: Objective, known: Mapping[Any, Any], metric_memory: Any) -> Evaluator:
         metric_at = None if self.metric is None else functools.partial(self.metric.at, metric_memory, objective)
         return Evaluator(objective, unpack(self.plan.symbols, self.params) | dict(known), metric_at)
 
-    def start(self, objective: Objective, x0: jax.Array) -> Iterate:
+    def start(self, objective: Objective, x0: jax.Array, gradient: jax.Array | None = None) -> Iterate:
+        """The first iterate. `gradient` is that at x0, if the caller has it."""
         given = dict(zip(map(given_symbol, self.given_entries), self.given, strict=True))
-        evaluate = self.evaluator(objective, given | {words.x0: x0, k: jnp.zeros((), x0.dtype)}, None)
+        given |= {} if gradient is None else {words.grad(words.x0): gradient}
+        evaluate = self._evaluator(objective, given | {words.x0: x0, k: jnp.zeros((), objective.layout.dtype)}, None)
         values = {entry: evaluate.vector(begin) for entry, begin in self.plan.start.items()}
         x, gradient = values[_HELD[0]], values.get(_HELD[1])
         metric = None if self.metric is None else self.metric.start(objective, x, gradient)
@@ -68,9 +70,9 @@ class RecurrenceStepper:
 
     def step(self, objective: Objective, iterate: Iterate) -> Iterate:
         memory = iterate.memory
-        known = self.state_of(iterate) | {k: memory.k.astype(iterate.x.dtype), words.x0: memory.x0}
-        evaluate = self.evaluator(objective, known, memory.metric)
-        code = advance(self.plan, evaluate)
+        known = self.state_of(iterate) | {k: memory.k.astype(objective.layout.dtype), words.x0: memory.x0}
+        evaluate = self._evaluator(objective, known, memory.metric)
+        code = _advance(self.plan, evaluate)
         values = {entry: evaluate(shift(entry, 1)) for entry in self.plan.carried}
         value = evaluate(words.gap(xs[k + 1]))
         # f can be undefined at a point of the step while its gradient is finite, as for log x at x < 0.
@@ -91,7 +93,7 @@ class RecurrenceStepper:
         return Iterate(x, value, gradient, jnp.int32(code), jnp.int32(evaluations), memory, details)
 
 
-def advance(plan: Plan, evaluate: Evaluator) -> Any:
+def _advance(plan: Plan, evaluate: Evaluator) -> Any:
     """Make the new entries of one step known to `evaluate`. Returns a status code."""
     recurrence = plan.recurrence
     code: Any = Status.RUNNING.code

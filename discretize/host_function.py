@@ -3,65 +3,156 @@
 import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
-_EPS = float(np.finfo(float).eps)
+from .finite_differences import EPS, Line, careful_slope, noise_near
+
+T = TypeVar("T")
+Derivative = Callable[..., ArrayLike] | str | None  # SciPy names its own differences by strings
 
 
 class HostFunction:
-    """`fun` and its derivatives as SciPy gives them. Missing derivatives come from central differences."""
+    """`fun` and its derivatives as SciPy gives them. Missing derivatives come from central differences.
 
-    def __init__(self, fun: Callable[..., Any], jac: Any, hess: Any, hessp: Any, args: tuple[Any, ...]) -> None:
-        self._fun, self._args = fun, args
+    Those are plain and cheap until `doubt_gradient` is called, and careful from then on. `widths` fixes them.
+    """
+
+    def __init__(
+        self,
+        fun: Callable[..., ArrayLike],
+        jac: Derivative,
+        hess: Derivative,
+        hessp: Derivative,
+        args: tuple[object, ...],
+        widths: np.ndarray | None = None,
+    ) -> None:
+        self._fun, self._args, self._widths = fun, args, widths
         self._jac, self._hess, self._hessp = (part if callable(part) else None for part in (jac, hess, hessp))
         self.calls = {"nfev": 0, "njev": 0, "nhev": 0}
         self.error: BaseException | None = None
+        self._precision = EPS  # of the type that the gradient is made from
+        self._care: tuple[float, float] | None = None  # the noise in fun, and the error wanted in a slope
+        self._first_value: float | None = None
+        self._latest: dict[str, tuple[bytes, Any]] = {}
+
+    @property
+    def is_differenced(self) -> bool:
+        return self._jac is None
 
     def _call(self, counter: str, function: Callable[..., Any], *points: np.ndarray) -> Any:
         self.calls[counter] += 1
         return function(*map(np.array, points), *self._args)  # copies, which the function may overwrite
 
+    def _once(self, compute: Callable[[np.ndarray], T], x: np.ndarray) -> T:
+        """`compute(x)`, which is not called again while x stays the same."""
+        if self._latest.get(compute.__name__, (None,))[0] != x.tobytes():
+            self._latest[compute.__name__] = x.tobytes(), compute(x)
+        return self._latest[compute.__name__][1]
+
+    def _note_precision(self, result: np.ndarray) -> None:
+        if jnp.issubdtype(result.dtype, jnp.floating):
+            self._precision = max(self._precision, float(jnp.finfo(result.dtype).eps))
+
     def value(self, x: np.ndarray) -> float:
         result = np.asarray(self._call("nfev", self._fun, x))
         if result.size != 1:
             raise ValueError(f"fun must return one scalar, but it returned the shape {result.shape}; sum its terms")
-        return float(result.item())
+        if self.is_differenced:
+            self._note_precision(result)
+        value = float(result.item())
+        if self._first_value is None:
+            self._first_value = value
+        return value
+
+    def depends_on_precision(self, x: np.ndarray, value: float) -> bool:
+        """Whether fun, which gave this `value` in float64, is another function in the precision now set."""
+        if not abs(self.value(x) - value) > 1e-3 * max(1, abs(value), abs(self._first_value or 0)):
+            return False
+        with jax.enable_x64(True):
+            return self.value(x) == value  # or else it is only noisy
 
     def gradient(self, x: np.ndarray) -> np.ndarray:
-        if self._jac is None:
-            self.calls["njev"] += 1
-            return np.array([self._slope(x, i) for i in range(x.size)])
-        result = np.asarray(self._call("njev", self._jac, x), float)
-        if result.size != x.size:
-            raise ValueError(f"jac must return {x.size} numbers, but it returned the shape {result.shape}")
-        return result.reshape(x.shape)
+        return self._once(self._gradient, x)
 
-    def _slope(self, x: np.ndarray, i: int) -> float:
-        ahead, behind = x.copy(), x.copy()
-        ahead[i] += _width(x[i])
-        behind[i] -= _width(x[i])
-        return (self.value(ahead) - self.value(behind)) / (ahead[i] - behind[i])
+    def _gradient(self, x: np.ndarray) -> np.ndarray:
+        if self._jac is not None:
+            result = np.asarray(self._call("njev", self._jac, x))
+            if result.size != x.size:
+                raise ValueError(f"jac must return {x.size} numbers, but it returned the shape {result.shape}")
+            self._note_precision(result)
+            return result.astype(float).reshape(x.shape)
+        if self._care is not None and self._widths is None:
+            return self._once(self._careful_gradient, x)[0]
+        self.calls["njev"] += 1
+        widths = self._precision ** (1 / 3) * np.maximum(1, np.abs(x)) if self._widths is None else self._widths
+        return np.array([self._slope(x, i, width) for i, width in enumerate(widths)])
 
-    def gradient_error(self, x: np.ndarray, value: float) -> float:
-        """How far rounding in f can move a differenced gradient."""
-        return 0.0 if self._jac is not None else float(np.max(_EPS * abs(value) / _width(x)))
+    def _slope(self, x: np.ndarray, i: int, width: float) -> float:
+        ahead, behind = _moved(x, i, width), _moved(x, i, -width)
+        span = float(ahead[i] - behind[i])
+        # A width of our own choosing may reach outside the domain of fun.
+        value = self._probe if self._widths is None else self.value
+        return (value(ahead) - value(behind)) / span if span else np.nan
+
+    def _probe(self, x: np.ndarray) -> float:
+        """fun at a point that the method never asked for, and NaN if that lies outside its domain."""
+        try:
+            with np.errstate(all="ignore"):
+                return self.value(x)
+        except (ArithmeticError, ValueError):
+            return np.nan
+
+    def doubt_gradient(self, x: np.ndarray, gtol: float) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient at x from differences that suit the noise and the scale of fun there, and its errors."""
+        value, wanted = self.value(x), gtol / 10
+        rounding = self._precision * abs(value)
+        with np.errstate(all="ignore"):
+            noise = max(rounding, noise_near(self._probe, x, value, max(4 * rounding, 1e-7 * wanted)))
+        self._care, self._latest = (noise, wanted), {}
+        return self._once(self._careful_gradient, x)
+
+    def _careful_gradient(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        assert self._care is not None
+        self.calls["njev"] += 1
+        centre = self.value(x)
+
+        def along(i: int) -> Line:
+            return lambda distance: self._probe(_moved(x, i, distance)) if distance else centre
+
+        with np.errstate(all="ignore"):
+            values, errors = np.transpose([careful_slope(along(i), x[i], *self._care) for i in range(x.size)])
+        return values, errors
 
     def hessian_product(self, x: np.ndarray, v: np.ndarray) -> np.ndarray:
         if self._hess is not None:
-            hessian = self._call("nhev", self._hess, x)
-            return np.ravel((hessian if np.ndim(hessian) == 2 else np.atleast_2d(hessian)) @ v)
+            return np.ravel(self._once(self._hessian, x) @ v)
         if self._hessp is not None:
             return np.ravel(self._call("nhev", self._hessp, x, v))
-        width = _width(np.abs(x).max()) / (np.abs(v).max() or 1)
-        return (self.gradient(x + width * v) - self.gradient(x - width * v)) / (2 * width)
+        # The gradient may bend on the scale of 1 or on that of x, whose domain may end at 0.
+        here, size = self.gradient(x), np.abs(x[v != 0]).max(initial=0)
+        for scale in (1, size) if 0 < size < 1 else (max(1, size),):
+            width = self._precision ** (1 / 3) * scale / (np.abs(v).max() or 1)
+            with np.errstate(all="ignore"):
+                ahead, behind = self._gradient(x + width * v), self._gradient(x - width * v)
+                if np.abs(ahead + behind - 2 * here).max() <= 0.1 * np.abs(ahead - behind).max():
+                    break
+        return (ahead - behind) / (2 * width)
+
+    def _hessian(self, x: np.ndarray) -> Any:
+        assert self._hess is not None
+        hessian = self._call("nhev", self._hess, x)  # an array, a sparse matrix or a LinearOperator
+        return hessian if np.ndim(hessian) == 2 else np.atleast_2d(hessian)
 
 
-def _width(x: Any) -> Any:
-    return _EPS ** (1 / 3) * np.maximum(1, np.abs(x))
+def _moved(x: np.ndarray, i: int, distance: float) -> np.ndarray:
+    moved = x.copy()
+    moved[i] += distance
+    return moved
 
 
 # Compiled code finds its function by a number, so that one compilation serves every function of a size.
@@ -83,9 +174,11 @@ def registered(host: HostFunction) -> Iterator[np.ndarray]:
 def _ask(name: str, shape: tuple[int, ...], handle: jax.Array, *points: jax.Array) -> jax.Array:
     def answer(handle: Any, *words: Any) -> np.ndarray:
         host, result = _active[int(handle)], np.full(shape, np.nan)
-        if host.error is None:
+        arguments = [np.array(part).view(float)[:, 0] for part in words]
+        if host.error is None and np.isfinite(arguments).all():
             try:
-                result[...] = getattr(host, name)(*(np.array(part).view(float)[:, 0] for part in words))
+                with jax.enable_x64(True):  # for a function written in jax.numpy, since each thread has its own setting
+                    result[...] = getattr(host, name)(*arguments)
             except BaseException as error:  # JAX would wrap it; the driver raises it unchanged instead
                 host.error = error
         return result[..., None].view(np.uint32)

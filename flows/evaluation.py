@@ -18,13 +18,17 @@ from .operators import LinearMap, Operator
 from .printing import text
 
 _SAME_NAME = "exp log sin cos tan sinh cosh tanh asin acos atan atan2 asinh acosh atanh sign floor"
-_FUNCTIONS: dict[Any, Callable[..., Any]] = {getattr(sympy, name): getattr(jnp, name) for name in _SAME_NAME.split()}
-_FUNCTIONS |= {
+FUNCTIONS: dict[Any, Callable[..., Any]] = {getattr(sympy, name): getattr(jnp, name) for name in _SAME_NAME.split()}
+FUNCTIONS |= {
     sympy.Abs: jnp.abs,
     sympy.ceiling: jnp.ceil,
     sympy.Mod: jnp.mod,
     sympy.Heaviside: jnp.heaviside,
     sympy.erf: jax.scipy.special.erf,
+    sympy.erfc: jax.scipy.special.erfc,
+    sympy.gamma: jax.scipy.special.gamma,
+    sympy.loggamma: jax.scipy.special.gammaln,
+    sympy.sinc: lambda u: jnp.sinc(u / jnp.pi),
     sympy.Lt: operator.lt,
     sympy.Le: operator.le,
     sympy.Gt: operator.gt,
@@ -35,7 +39,23 @@ _FUNCTIONS |= {
     sympy.ITE: jnp.where,
     sympy.And: lambda *parts: functools.reduce(jnp.logical_and, parts),
     sympy.Or: lambda *parts: functools.reduce(jnp.logical_or, parts),
+    sympy.Xor: lambda *parts: functools.reduce(jnp.logical_xor, parts),
     words.dot: lambda u, v: jnp.sum(u * v),
+}
+SPELT_OUT: dict[Any, Callable[[sympy.Expr], sympy.Expr]] = {
+    sympy.cot: lambda u: sympy.cos(u) / sympy.sin(u),
+    sympy.sec: lambda u: 1 / sympy.cos(u),
+    sympy.csc: lambda u: 1 / sympy.sin(u),
+    sympy.coth: lambda u: 1 / sympy.tanh(u),
+    sympy.sech: lambda u: 1 / sympy.cosh(u),
+    sympy.csch: lambda u: 1 / sympy.sinh(u),
+    sympy.acot: lambda u: sympy.atan(1 / u),
+    sympy.asec: lambda u: sympy.acos(1 / u),
+    sympy.acsc: lambda u: sympy.asin(1 / u),
+    sympy.acoth: lambda u: sympy.atanh(1 / u),
+    sympy.asech: lambda u: sympy.acosh(1 / u),
+    sympy.acsch: lambda u: sympy.asinh(1 / u),
+    sympy.frac: lambda u: u - sympy.floor(u),
 }
 
 
@@ -106,8 +126,10 @@ class Evaluator:
         if isinstance(expression, sympy.Piecewise):
             (first, condition), others = parts[0], parts[1:]
             return self._choose(self(condition), first, sympy.Piecewise(*others) if others else sympy.nan)
-        if expression.func in _FUNCTIONS:
-            return _FUNCTIONS[expression.func](*map(self, parts))
+        if expression.func in SPELT_OUT:
+            return self(SPELT_OUT[expression.func](*parts))
+        if expression.func in FUNCTIONS:
+            return FUNCTIONS[expression.func](*map(self, parts))
         raise ValueError(f"cannot compute {text(expression)} here: it is no known value or supported function")
 
     def _square(self, length: sympy.Expr) -> jax.Array:

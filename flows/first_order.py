@@ -11,6 +11,8 @@ from .printing import text
 from .vocabulary import Vector, dot, grad, hess, norm, t, x
 
 _SMOOTH = (sympy.exp, sympy.log, sympy.sin, sympy.cos, sympy.sinh, sympy.cosh, sympy.tanh, sympy.atan)
+_JUST_AFTER_ZERO = sympy.Float(1e-100)
+_UNDECIDED = sympy.Dummy()  # a choice that depends on the values of parameters
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +98,26 @@ def _hessian_damping(friction: sympy.Expr) -> sympy.Expr:
 
 def _pole(friction: sympy.Expr) -> sympy.Expr:
     scalar = friction.xreplace({hess(x): sympy.S.Zero})
-    if kind(scalar) is not Kind.SCALAR or scalar.has(norm, dot, sympy.Piecewise, sympy.Min, sympy.Max):
+    if kind(scalar) is not Kind.SCALAR or scalar.has(norm, dot):
         return sympy.S.Zero
-    residue = sympy.expand_mul(reduce_coefficient(t * scalar)).xreplace({t: sympy.S.Zero})
-    return sympy.S.Zero if residue.has(sympy.nan, sympy.zoo) else residue
+    scalar = scalar.replace(lambda node: isinstance(node, sympy.Piecewise | sympy.Min | sympy.Max), _first_branch)
+    product = sympy.expand_mul(reduce_coefficient(t * scalar))
+    residue = product.xreplace({t: sympy.S.Zero})
+    if residue.has(sympy.nan):  # such as t·coth(t)
+        residue = sympy.limit(product, t, 0, "+")
+    unknown = (sympy.nan, sympy.zoo, sympy.oo, -sympy.oo, sympy.Limit, sympy.AccumBounds, _UNDECIDED)
+    return sympy.S.Zero if residue.has(*unknown) else residue
+
+
+def _first_branch(choice: sympy.Expr) -> sympy.Expr:
+    """The branch that holds just after t = 0."""
+    if isinstance(choice, sympy.Piecewise):
+        branches = choice.args
+    else:
+        wins = sympy.Le if isinstance(choice, sympy.Min) else sympy.Ge
+        branches = [(part, sympy.And(*(wins(part, rival) for rival in choice.args))) for part in choice.args]
+    for value, condition in branches:
+        holds = condition.xreplace({t: _JUST_AFTER_ZERO})
+        if holds is not sympy.false:
+            return value if holds is sympy.true else _UNDECIDED
+    return _UNDECIDED

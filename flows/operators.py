@@ -26,6 +26,14 @@ def matrix_of(apply: LinearMap, like: jax.Array) -> jax.Array:
     return jax.vmap(apply, out_axes=1)(jnp.eye(like.size, dtype=like.dtype))
 
 
+def arbitrary_like(array: jax.Array) -> jax.Array:
+    """Fixed entries between −1 and 1 with no pattern, so that no eigenvector is likely to be orthogonal to them."""
+    place = jnp.arange(array.size, dtype=jnp.uint32) + 1
+    scrambled = place * place * jnp.uint32(2654435761) >> 8
+    centred = scrambled.astype(jnp.float32) / 2**24 - 0.5
+    return (centred + jnp.sign(centred) / 2).astype(array.dtype).reshape(array.shape)
+
+
 def solve_linear(apply: LinearMap, b: jax.Array, *, symmetric: bool = False, rtol: Any = None) -> jax.Array:
     """The x with apply(x) = b. It is NaN, never a poor guess, if an iterative solve falls short of `rtol`."""
     if b.size <= DENSE_LIMIT:

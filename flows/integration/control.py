@@ -1,16 +1,17 @@
 """Step size control that also says why an integration cannot go on."""
 
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import diffrax
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 
 from ..status import Status
-from .stages import State, squared_length
+from .held import held
+from .settings import Settings
+from .solvers.stages import State, squared_length
+
+_FAINTEST = 1e-4  # a probe starts at size 1, and is followed to the relative tolerance until it has decayed to this
 
 
 class Watch(NamedTuple):
@@ -18,79 +19,80 @@ class Watch(NamedTuple):
     steps: jax.Array
     peak: jax.Array  # the greatest length of the state so far
     rejected: jax.Array  # whether the last step was
-    target: jax.Array  # where the next step ends
+    dt: jax.Array  # the length of the next step, or of the one that could not be taken
+    suspicion: jax.Array  # of stiffness
 
 
-def max_norm(tree: Any) -> jax.Array:
+def max_norm(tree: object) -> jax.Array:
     return jnp.max(functools.reduce(jnp.maximum, map(jnp.abs, jax.tree.leaves(tree))))
 
 
 def length(y: State) -> jax.Array:
-    return jnp.sqrt(squared_length(jax.lax.stop_gradient(y)))
+    return jnp.sqrt(squared_length(held(y)))
 
 
-class Controller(diffrax.AbstractAdaptiveStepSizeController):
-    """Keeps the error of each entry of each step below atol + rtol·|entry|, or takes steps of length `dt`.
+def first_step(t: jax.Array, end: jax.Array, y: State, slope: State) -> jax.Array:
+    t, end, size, speed = *held((t, end)), length(y), length(slope)
+    natural = jnp.where((size > 0) & (speed > 0), 0.02 * size / speed, jnp.inf)
+    return jnp.maximum(jnp.minimum(natural, 0.02 * (end - t)), 64 * jnp.finfo(size.dtype).eps * jnp.abs(t))
 
-    While the state has stayed below `unit` in size, atol shrinks with it.
-    """
 
-    rtol: Any = eqx.field(kw_only=True)
-    atol: Any = eqx.field(kw_only=True)
-    unit: Any = eqx.field(kw_only=True)
-    max_steps: Any = eqx.field(kw_only=True)
-    dt: Any = eqx.field(kw_only=True)
-    first: Any = eqx.field(kw_only=True)
-    end: Any = eqx.field(kw_only=True)
-    watch: Watch = eqx.field(kw_only=True)
-    limit: jax.Array = eqx.field(kw_only=True)
-    norm: Callable[[Any], jax.Array] = eqx.field(static=True, default=max_norm)
+def step_end(t: jax.Array, stop: jax.Array, watch: Watch, settings: Settings) -> jax.Array:
+    """Where the next step ends. It has derivatives only where it is pinned: to `stop`, or to a fixed grid."""
+    free = held(t + jnp.minimum(watch.dt, settings.max_step)) if settings.dt is None else t + settings.dt
+    # A last step of rounding length would spoil the points between its ends.
+    slack = jnp.where(watch.rejected, 0, 100 * jnp.finfo(t.dtype).eps * jnp.abs(stop))
+    return jnp.where(free >= stop - slack, stop, free)
 
-    def wrap(self, direction: Any) -> "Controller":
-        return self
 
-    def init(self, terms: Any, t0: Any, t1: Any, y0: Any, dt0: Any, args: Any, func: Any, error_order: Any) -> Any:
-        return t0 + self.first, self.watch
+def state_error(y0: State, y1: State, error: State, watch: Watch, settings: Settings) -> jax.Array:
+    """The largest error as a share of atol + rtol·|entry|. atol shrinks with a state that stays below `unit`."""
+    atol = settings.atol * jnp.minimum(jnp.maximum(watch.peak, length(y1)) / settings.unit, 1)
+    return _share(y0, y1, error, settings.rtol, atol)
 
-    @eqx.filter_jit
-    def adapt_step_size(
-        self,
-        t0: Any,
-        t1: Any,
-        y0: Any,
-        y1_candidate: Any,
-        args: Any,
-        y_error: Any,
-        error_order: Any,
-        controller_state: Watch,
-    ) -> Any:
-        t0, t1, y0, y1, y_error = jax.lax.stop_gradient((t0, t1, y0, y1_candidate, y_error))
-        number = jnp.finfo(y0[0].dtype)
-        size = length(y1)
-        if self.dt is None:
-            atol = self.atol * jnp.minimum(jnp.maximum(controller_state.peak, size) / self.unit, 1)
-            allowed = (
-                atol + self.rtol * jnp.maximum(abs(a), abs(b)) + number.tiny for a, b in zip(y0, y1, strict=True)
-            )
-            error = max_norm(tuple(map(jnp.divide, y_error, allowed)))
-            finite = jnp.isfinite(error) & jnp.isfinite(size)
-            keep = finite & (error <= 1)
-            factor = jnp.clip(0.9 * error ** (-1 / error_order), 0.2, jnp.where(controller_state.rejected, 1, 10))
-            dt = jax.lax.stop_gradient((t1 - t0) * jnp.where(finite, factor, 0.1))
-            stuck = ~keep & (dt <= 4 * number.eps * jnp.abs(t0) + number.tiny)
-            stuck |= t1 == t0
-        else:
-            finite = keep = jnp.isfinite(size)
-            dt, stuck = self.dt, ~keep
-        steps = controller_state.steps + 1
-        code = jnp.where(steps >= self.max_steps, Status.MAX_STEPS.code, Status.RUNNING.code)
-        code = jnp.where(stuck, jnp.where(finite, Status.STEP_TOO_SMALL.code, Status.LEFT_DOMAIN.code), code)
-        code = jnp.where(keep & (size > self.limit), Status.DIVERGED.code, code).astype(jnp.int32)
-        peak = jnp.where(keep, jnp.maximum(controller_state.peak, size), controller_state.peak)
-        going = code == Status.RUNNING.code
-        result = diffrax.RESULTS.where(going, diffrax.RESULTS.successful, diffrax.RESULTS.dt_min_reached)
-        begin = jnp.where(keep, t1, t0)
-        end = jax.lax.stop_gradient(self.end)
-        # A last step of rounding length would spoil the points between its ends.
-        target = jnp.where(keep & (begin + dt > end - 100 * number.eps * jnp.abs(end)), end, begin + dt)
-        return keep, begin, target, False, Watch(code, steps, peak, ~keep, target), result
+
+def probe_error(u0: State, u1: State, error: State, t: jax.Array, h: jax.Array, settings: Settings) -> jax.Array:
+    """The same for a probe. It is 0 where the derivative is singular, which is no reason to end the path."""
+    share = _share(u0, u1, error, settings.rtol, settings.rtol * jnp.maximum(max_norm(u0), _FAINTEST) / 10)
+    return jnp.where(jnp.isfinite(share) & (h > 100 * jnp.finfo(h.dtype).eps * jnp.abs(t)), share, 0)
+
+
+def _share(y0: State, y1: State, error: State, rtol: jax.Array, atol: jax.Array) -> jax.Array:
+    tiny = jnp.finfo(y0[0].dtype).tiny
+    allowed = (atol + rtol * jnp.maximum(abs(a), abs(b)) + tiny for a, b in zip(y0, y1, strict=True))
+    return max_norm(tuple(map(jnp.divide, error, allowed)))
+
+
+class Trial(NamedTuple):
+    """What is known about a step that has been tried."""
+
+    t: jax.Array
+    h: jax.Array
+    size: jax.Array  # the length of the new state
+    error: jax.Array  # as a share of what is allowed; 0 for a fixed step
+    solved: jax.Array  # the solver reported no failure
+    outgrown: jax.Array  # the step is too long for a growing mode
+
+
+def judge(trial: Trial, order: float | None, watch: Watch, settings: Settings, limit: jax.Array) -> Watch:
+    """Whether to keep the step, how long the next is, and whether there can be one."""
+    number = jnp.finfo(trial.h.dtype)
+    finite = jnp.isfinite(trial.error) & jnp.isfinite(trial.size)
+    sound = trial.solved & ~trial.outgrown
+    keep = finite & sound & (trial.error <= 1)
+    if settings.dt is None:
+        assert order is not None
+        factor = jnp.clip(0.9 * trial.error ** (-1 / order), 0.2, jnp.where(watch.rejected, 1, 10))
+        dt = trial.h * jnp.where(finite, jnp.where(sound, factor, jnp.minimum(factor, 0.3)), 0.1)
+        # A step that was cut short by a switch says nothing against the length that was planned.
+        dt = jnp.where(keep & (trial.h < watch.dt / 10), watch.dt, dt)
+        # At the edge of the domain, steps too short to move the state would be accepted without end.
+        edge = jnp.where(finite, 0, number.eps**0.75 * (trial.t - settings.t0))
+        stuck = ~keep & (dt <= jnp.maximum(4 * number.eps * jnp.abs(trial.t), edge) + number.tiny) | (trial.h == 0)
+    else:
+        dt, stuck = watch.dt, ~keep | (trial.h == 0)
+    cause = jnp.where(finite, Status.STEP_TOO_SMALL.code, Status.LEFT_DOMAIN.code)
+    code = jnp.where(stuck, jnp.where(trial.solved, cause, Status.IMPLICIT_FAILED.code), Status.RUNNING.code)
+    code = jnp.where(keep & (trial.size > limit), Status.DIVERGED.code, code).astype(jnp.int32)
+    peak = jnp.where(keep, jnp.maximum(watch.peak, trial.size), watch.peak)
+    return Watch(code, watch.steps + 1, peak, ~keep, jnp.where(stuck, trial.h, dt), watch.suspicion)

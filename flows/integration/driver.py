@@ -1,140 +1,221 @@
-"""One integration: the explicit solver for as long as it can go, then the stiff one."""
+"""One integration: trying steps, keeping the good ones, crossing switches and saving points on the way."""
 
-from functools import partial
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import diffrax
-import equinox as eqx
-import equinox.internal as eqxi
 import jax
 import jax.numpy as jnp
 
 from ..growth import state_limit
-from ..operators import DENSE_LIMIT
+from ..slices import cost, first_budget
 from ..status import Status
-from .control import Controller, Watch, length
-from .explicit import Tsitouras
-from .field import Field, rate
-from .plain_loop import Undifferentiated
-from .repeatable import Repeatable
-from .stages import StagedSolver, State
-from .stiff import Rodas
+from .control import Trial, Watch, first_step, judge, length, probe_error, state_error, step_end
+from .field import Field, Segment, rate
+from .held import held, with_slopes_of
+from .loops import FORWARD, PLAIN, Loops
+from .loops import Undifferentiated as Undifferentiated
+from .probe import Moving, along_probe, renewed
+from .settings import Settings
+from .solvers.choosing import UNLESS_STIFF, Choice, damps_growth, for_forward_mode, make_solver
+from .solvers.explicit import is_held_by_stability, proves_stiff
+from .solvers.growing_modes import is_outgrown
+from .solvers.stages import State
+from .switching.schedule import first_segment, next_segment
 
-UNLESS_STIFF = "explicit unless stiff"  # the first half of "auto", for callers that deal with Status.STIFF themselves
-
-
-class Settings(NamedTuple):
-    """Numbers only, so that changing one compiles nothing."""
-
-    t0: Any
-    t1: Any
-    rtol: Any
-    atol: Any
-    unit: Any
-    max_steps: Any
-    gtol: Any
-    dt: Any
+_TERM = diffrax.ODETerm(rate)
+_FEWEST_STEPS = 100  # by default, where a coefficient may hide a pulse
 
 
 class Progress(NamedTuple):
+    """All that the next step depends on."""
+
     t: jax.Array
     y: State
-    ys: Any  # the states at those save times that are not after t; None before the first solver
+    memory: Any  # the solver's own state
     watch: Watch
+    segment: Segment | None
+    probe: tuple[State, Any] | None  # a derivative of y and of the memory
 
 
-def begin(system: Field, settings: Settings) -> Progress:
-    y = system.start(settings.t0)
-    watch = Watch(jnp.int32(Status.RUNNING.code), jnp.int32(0), length(y), jnp.bool_(False), settings.t0)
-    return Progress(settings.t0, y, None, watch)
+class Saved(NamedTuple):
+    """The states at the first `rows` save times."""
+
+    rows: jax.Array
+    ys: State
+
+    @classmethod
+    def nothing(cls, y: State, ts: jax.Array) -> "Saved":
+        """Every row is `y`, which is the answer if no step is taken. Equinox's buffers must start as constants."""
+        return cls(jnp.int32(0), tuple(jnp.broadcast_to(vector, (len(ts), vector.size)) for vector in held(y)))
 
 
-def advance(
-    system: Field, progress: Progress, ts: jax.Array, settings: Settings, solver: Any, adjoint: Any
-) -> Progress:
-    """Go on with a diffrax solver or a named one. "auto" and UNLESS_STIFF stop if the flow proves stiff."""
-    t, y, watch = progress.t, progress.y, progress.watch
-    slope = rate(t, y, system)
-    speed = length(slope)
-    code = jnp.where(watch.code == Status.STIFF.code, Status.RUNNING.code, watch.code)
-    code = jnp.where((code == Status.RUNNING.code) & (watch.steps >= settings.max_steps), Status.MAX_STEPS.code, code)
-    if settings.gtol is not None:
-        code = jnp.where(system.is_settled(t, y, settings.gtol), Status.CONVERGED.code, code)
-    code = jnp.where(jnp.isfinite(speed) | (watch.steps > 0), code, Status.BAD_START.code)
-    end = jnp.where(code == Status.RUNNING.code, settings.t1, t)
-    solver_state = None
-    if solver == "stiff":
-        solver = Rodas(settings.rtol)
-    elif isinstance(solver, str):
-        solver, solver_state = (
-            Tsitouras(end, jnp.inf if solver == "explicit" else _patience(y)),
-            (slope, jnp.int32(0)),
-        )
-    if isinstance(solver, StagedSolver) and isinstance(adjoint, diffrax.RecursiveCheckpointAdjoint):
-        solver = Repeatable(solver)
-    watch = watch._replace(code=code.astype(jnp.int32))
-    limit = state_limit(length((system.x0,)))
-    controller = Controller(
-        rtol=settings.rtol,
-        atol=settings.atol,
-        unit=settings.unit,
-        max_steps=settings.max_steps,
-        dt=settings.dt,
-        first=_first_step(t, end, length(y), speed) if settings.dt is None else settings.dt,
-        end=end,
-        watch=watch,
-        limit=limit,
-    )
-    event = None
-    if settings.gtol is not None:
-        event = diffrax.Event(lambda t, y, args, **_: args.is_settled(t, y, settings.gtol))
-    solution = diffrax.diffeqsolve(
-        diffrax.ODETerm(rate),
-        solver,
-        t,
-        end,
-        None,
-        y,
-        system,
-        saveat=diffrax.SaveAt(
-            subs=[diffrax.SubSaveAt(ts=jnp.clip(ts, t, end)), diffrax.SubSaveAt(t1=True)], controller_state=True
-        ),
-        stepsize_controller=controller,
-        adjoint=Undifferentiated(jnp.maximum(ts, t)) if isinstance(adjoint, Undifferentiated) else adjoint,
-        event=event,
-        max_steps=None,
-        throw=False,
-        solver_state=solver_state,
-    )
-    (saved, last), (_, (reached,)), watch = solution.ys, solution.ts, solution.controller_state
-    code = jnp.where(watch.code == Status.RUNNING.code, Status.IMPLICIT_FAILED.code, watch.code)
-    code = jnp.where(solution.result == diffrax.RESULTS.max_steps_reached, Status.STIFF.code, code)
-    unstopped = (watch.code == Status.RUNNING.code) | (watch.code == Status.MAX_STEPS.code)
-    code = jnp.where(unstopped & (reached >= settings.t1), Status.FINISHED.code, code)
-    code = jnp.where(solution.result == diffrax.RESULTS.event_occurred, Status.CONVERGED.code, code)
-    ys = saved if progress.ys is None else jax.tree.map(partial(jnp.where, (ts <= t)[:, None]), progress.ys, saved)
-    return Progress(reached, tuple(vector[0] for vector in last), ys, watch._replace(code=code.astype(jnp.int32)))
+class Step(NamedTuple):
+    """What a diffrax solver returns."""
+
+    y: State
+    error: Any
+    dense: dict[str, Any]
+    memory: Any
+    result: Any
 
 
-def advance_if_stiff(system: Field, progress: Progress, ts: jax.Array, settings: Settings, adjoint: Any) -> Progress:
-    """The second stage of "auto" under a trace, where Python cannot look at the status."""
-    stiff = eqxi.unvmap_any(progress.watch.code == Status.STIFF.code)
-    return jax.lax.cond(stiff, lambda: advance(system, progress, ts, settings, "stiff", adjoint), lambda: progress)
+class Driver:
+    """A flow with its solver. `moving` is None unless the integration is being differentiated."""
 
+    def __init__(
+        self, system: Field, settings: Settings, choice: Choice, loops: Loops = PLAIN, moving: Moving | None = None
+    ) -> None:
+        if settings.max_step is None:
+            longest = (settings.t1 - settings.t0) / _FEWEST_STEPS if system.pieces.may_hide_pulses else jnp.inf
+            settings = settings._replace(max_step=longest)
+        self.system, self.settings, self.loops, self.moving = system, settings, loops, moving
+        self.solver = make_solver(choice, held(settings))
+        if loops == FORWARD:
+            self.solver = for_forward_mode(self.solver)
+        self.adaptive = settings.dt is None
+        self.gives_up_if_stiff = isinstance(choice, str) and choice in ("auto", UNLESS_STIFF)
+        self.span = jnp.asarray(settings.t0), jnp.asarray(settings.t1)
+        self.limit = state_limit(length((system.x0,)))
 
-def _patience(y: State) -> float:
-    """About as many explicit steps as a whole stiff solve costs, at this dimension."""
-    return 1500.0 + 200.0 * y[0].size if y[0].size <= DENSE_LIMIT else 15_000.0
+    def begin(self) -> Progress:
+        t, end = self.span
+        y, segment = self.system.start(t), first_segment(self.system, self.span)
+        slope = rate(t, y, replace(self.system, segment=segment))
+        zero = jnp.int32(0)
+        code = jnp.where(jnp.isfinite(length(slope)), Status.RUNNING.code, Status.BAD_START.code)
+        watch = Watch(code, zero, length(y), jnp.bool_(False), first_step(t, end, y, slope), zero)
+        return self._restarted(Progress(t, y, None, self._ending(t, y, watch), segment, None))
 
+    def take_over(self, progress: Progress) -> Progress:
+        """Go on where the explicit solver gave up."""
+        code = jnp.where(progress.watch.code == Status.STIFF.code, Status.RUNNING.code, progress.watch.code)
+        return progress._replace(watch=progress.watch._replace(code=code))
 
-def _first_step(t: jax.Array, end: jax.Array, size: jax.Array, speed: jax.Array) -> jax.Array:
-    t, end = jax.lax.stop_gradient((t, end))
-    natural = jnp.where((size > 0) & (speed > 0), 0.02 * size / speed, jnp.inf)
-    return jnp.maximum(jnp.minimum(natural, 0.02 * (end - t)), 64 * jnp.finfo(size.dtype).eps * jnp.abs(t))
+    def first_budget(self, progress: Progress) -> int:
+        return first_budget(cost(lambda progress: self._cross(self._try(progress)[0]), progress, trips=200))
 
+    def advance(
+        self, progress: Progress, saved: Saved, ts: jax.Array, budget: jax.Array | None = None
+    ) -> tuple[Progress, Saved]:
+        """Take steps until the path ends, or until `budget` of them are spent."""
+        last = None if budget is None else progress.watch.steps + budget
 
-def static_parts(solver: Any, adjoint: Any) -> tuple[Any, Any]:
-    """A solver and an adjoint as (arrays, hashable rest), for `jax.jit`."""
-    arrays, rest = eqx.partition((solver, adjoint), eqx.is_array)
-    leaves, tree = jax.tree.flatten(rest)
-    return arrays, (tuple(leaves), tree)
+        def keep_going(carry: tuple[Progress, Saved]) -> jax.Array:
+            running = carry[0].watch.code == Status.RUNNING.code
+            return running if last is None else running & (carry[0].watch.steps < last)
+
+        def body(carry: tuple[Progress, Saved]) -> tuple[Progress, Saved]:
+            before, saved = carry
+            after, dense = self._try(before)
+            return self._cross(after), self._save(saved, ts, before.t, after, dense)
+
+        return self.loops.stepping(keep_going, body, (progress, saved), lambda carry: carry[1].ys)
+
+    def _try(self, progress: Progress) -> tuple[Progress, dict[str, Any]]:
+        """The progress after one more trial, and the data for the points inside its step."""
+        t, y, memory, watch, segment, probe = progress
+        system, settings = replace(self.system, segment=segment), held(self.settings)
+        stop = self.span[1] if segment is None else jnp.where(segment.until < self.span[1], segment.until, self.span[1])
+        end = step_end(t, stop, watch, self.settings)
+        step, slope = self._held_step(progress, end)
+        watch = judge(self._trial(progress, end, step, slope), self._order(), watch, settings, self.limit)
+        keep = ~watch.rejected
+        if self.gives_up_if_stiff:
+            watch = self._suspect(watch, [part.dense for part in (step, slope) if part is not None], t, end)
+        end = jnp.where(keep, end, t)  # so that a rejected step puts no NaN into the derivatives
+        if self.moving is not None:
+            twin = Step(*self.solver.step(_TERM, t, end, y, system, memory, False))
+            step = with_slopes_of(step, twin)
+        if slope is not None:
+            probe = renewed((slope.y, slope.memory), probe, keep)
+        y, memory = jax.tree.map(lambda new, old: jnp.where(keep, new, old), (step.y, step.memory), (y, memory))
+        return Progress(end, y, memory, self._ending(end, y, watch), segment, probe), step.dense
+
+    def _held_step(self, progress: Progress, end: jax.Array) -> tuple[Step, Step | None]:
+        """A step without the caller's derivatives, and its derivative along the probe if there is one."""
+        (t, y, memory, _, segment, probe), end, system, solver = held((progress, end, self.system, self.solver))
+        system = replace(system, segment=segment)
+        if probe is not None:
+            solver = for_forward_mode(solver)
+
+        def step(system: Field, start: tuple[State, Any]) -> Step:
+            return Step(*solver.step(_TERM, t, end, start[0], system, start[1], False))
+
+        if probe is None or self.moving is None:
+            return held(step(system, (y, memory))), None
+        return held(along_probe(step, system, self.moving, (y, memory), probe))
+
+    def _order(self) -> float | None:
+        return self.solver.error_order(_TERM)  # type: ignore[return-value]
+
+    def _trial(self, progress: Progress, end: jax.Array, step: Step, slope: Step | None) -> Trial:
+        (t, y, _, watch, segment, probe), end, system, settings = held((progress, end, self.system, self.settings))
+        h, error, outgrown = end - t, jnp.zeros_like(t), jnp.bool_(False)
+        if self.adaptive:
+            error = state_error(y, step.y, step.error, watch, settings)
+            if slope is not None and probe is not None:
+                error = jnp.maximum(error, probe_error(probe[0], slope.y, slope.error, t, h, settings))
+            if damps_growth(self.solver):
+                outgrown = is_outgrown(replace(system, segment=segment), t, y, h)
+        size = length(step.y)
+        # The gradient can stay finite where f is not. A small f was tested at each stage of the error's estimate.
+        if not (self.adaptive and system.objective.facts.small):
+            size = jnp.where(jnp.isfinite(system.objective.value(step.y[0])), size, jnp.nan)
+        return Trial(t, h, size, error, jnp.asarray(step.result == diffrax.RESULTS.successful), outgrown)
+
+    def _suspect(self, watch: Watch, denses: list[dict[str, Any]], t: jax.Array, end: jax.Array) -> Watch:
+        limited = jnp.any(jnp.stack([is_held_by_stability(dense["stages"]) for dense in denses]))
+        change = jnp.where(watch.rejected, 0, jnp.where(limited, 1, -1))
+        suspicion = jnp.maximum(watch.suspicion + change, 0).astype(jnp.int32)
+        stiff = ~watch.rejected & proves_stiff(suspicion, held((self.span[1] - end) / (end - t)), self.system.x0.size)
+        code = jnp.where(stiff & (watch.code == Status.RUNNING.code), Status.STIFF.code, watch.code)
+        return watch._replace(code=code, suspicion=suspicion)
+
+    def _ending(self, t: jax.Array, y: State, watch: Watch) -> Watch:
+        """The ends that are no fault of a step. A later one in the list goes before an earlier one."""
+        ends = [(Status.MAX_STEPS, watch.steps >= self.settings.max_steps), (Status.FINISHED, t >= self.span[1])]
+        if self.settings.gtol is not None:
+            ends.append((Status.CONVERGED, held(self.system).is_settled(*held((t, y, self.settings.gtol)))))
+        code, sound = watch.code, (watch.code == Status.RUNNING.code) | (watch.code == Status.STIFF.code)
+        for status, reached in ends:
+            code = jnp.where(sound & reached, status.code, code)
+        return watch._replace(code=code.astype(jnp.int32))
+
+    def _cross(self, progress: Progress) -> Progress:
+        """Go over to the next smooth piece, if the step ended on a switch."""
+        if (segment := progress.segment) is None:
+            return progress
+        landed = progress.t >= segment.until
+
+        def cross() -> Progress:
+            return self._restarted(progress._replace(segment=next_segment(self.system, segment, self.span, landed)))
+
+        return jax.lax.cond(landed, cross, lambda: progress)
+
+    def _restarted(self, progress: Progress) -> Progress:
+        """With a solver and a probe that remember nothing."""
+        t, y, system = progress.t, progress.y, replace(self.system, segment=progress.segment)
+
+        def remember(solver: diffrax.AbstractSolver, system: Field, t: jax.Array, y: State) -> Any:
+            return jax.tree.map(jnp.asarray, solver.init(_TERM, t, t, y, system))
+
+        memory, probe = remember(self.solver, system, t, y), None
+        if self.moving is not None and self.adaptive:
+            system, t, y, t0, solver = held((system, t, y, self.span[0], self.solver))
+            _, stirred = along_probe(lambda system, _: system.start(t0), system, self.moving, None, None)
+            _, recalled = along_probe(lambda system, y: remember(solver, system, t, y), system, self.moving, y, stirred)
+            probe = jax.tree.map(lambda leaf: jnp.where(jnp.isfinite(leaf), leaf, 0), held((stirred, recalled)))
+        return progress._replace(memory=memory, probe=probe)
+
+    def _save(self, saved: Saved, ts: jax.Array, start: jax.Array, after: Progress, dense: dict[str, Any]) -> Saved:
+        inside = self.solver.interpolation_cls(t0=start, t1=after.t, **dense)
+
+        def is_due(saved: Saved) -> jax.Array:
+            return ~after.watch.rejected & (saved.rows < len(ts)) & (ts[saved.rows] <= after.t)
+
+        def save(saved: Saved) -> Saved:
+            y = inside.evaluate(ts[saved.rows])
+            return Saved(saved.rows + 1, tuple(ys.at[saved.rows].set(v) for ys, v in zip(saved.ys, y, strict=True)))
+
+        return self.loops.saving(is_due, save, saved, lambda saved: saved.ys, len(ts))

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,19 @@ from ..functions import traced_on
 from ..metric_base import Metric, read_metric
 from ..objective import Objective
 from ..packing import pack, unpack
-from .stages import State
+from .held import held
+from .solvers.stages import State
+from .switching.pieces import Pieces, pieces_of
+
+
+class Segment(NamedTuple):
+    """The time between two switches."""
+
+    modes: jax.Array
+    first: jax.Array  # the earliest and the latest time at which the modes are known to hold
+    last: jax.Array
+    until: jax.Array  # just past the next switch, or infinite
+    ending: jax.Array  # which switch that is
 
 
 @jax.tree_util.register_dataclass
@@ -31,9 +43,22 @@ class Field:
     metric_memory: Any
     form: FirstOrderForm = field(metadata={"static": True})
     symbols: tuple[sympy.Symbol, ...] = field(metadata={"static": True})
+    segment: Segment | None = None  # with one, the field is that segment's smooth piece
+
+    @property
+    def pieces(self) -> Pieces:
+        return pieces_of(self.form)
+
+    @property
+    def equations(self) -> tuple[sympy.Expr, ...]:
+        return self.form.field if self.segment is None else self.pieces.field
 
     def evaluator(self, t: Any, y: State | None) -> Evaluator:
         known = unpack(self.symbols, self.params) | {words.t: t, words.x0: self.x0}
+        if self.segment is not None:
+            known |= zip((switch.mode for switch in self.pieces.switches), self.segment.modes, strict=True)
+            # A piece such as sqrt(1 − t) is not defined even one rounding past its switch.
+            known[words.t] = t + held(jnp.clip(t, self.segment.first, self.segment.last) - t)
         known[words.v0] = jnp.zeros_like(self.x0) if self.v0 is None else self.v0
         if y is not None:
             known |= zip(self.form.state, y, strict=True)
@@ -64,7 +89,7 @@ class Field:
 
     def friction(self, t: Any) -> Any:
         """a in w' = −a w + …, for a plain second-order form."""
-        coefficient = linear_terms(self.form.field[1]).get(self.form.state[1], sympy.S.Zero)
+        coefficient = linear_terms(self.equations[1]).get(self.form.state[1], sympy.S.Zero)
         return -self.evaluator(self._off_pole(t), None)(coefficient)
 
     def _off_pole(self, t: Any) -> Any:
@@ -78,25 +103,18 @@ def make_field(flow: Flow, objective: Objective, x0: Any, v0: Any) -> Field:
             f"the metric {flow.metric!r} depends on past steps, so it defines no flow; "
             "use 'hessian', a matrix, a function, or sampled pairs with fixed directions"
         )
-    return Field(
-        objective,
-        pack(flow.params, objective.layout, flow.formulas),
-        x0,
-        v0,
-        metric,
-        None,
-        flow.form,
-        tuple(flow.params),
-    )
+    params = pack(flow.params, objective.layout, flow.formulas + pieces_of(flow.form).formulas)
+    return Field(objective, params, x0, v0, metric, None, flow.form, tuple(flow.params))
 
 
 @jax.jit  # so that it is traced once, however often a solver calls it
 def rate(t: Any, y: State, system: Field) -> State:
-    """y'. It is NaN where the metric is not positive definite."""
+    """y'. It is NaN where the metric is not positive definite, and where a small f is not finite."""
     evaluate = system.evaluator(system._off_pole(t), y)
-    rates = tuple(map(evaluate.vector, system.form.field))
+    rates = tuple(map(evaluate.vector, system.equations))
     if limits := system.form.field_at_pole:
         rates = tuple(jnp.where(t == 0, evaluate.vector(a), b) for a, b in zip(limits, rates, strict=True))
-    if system.metric is not None:
-        rates = tuple(jnp.where(evaluate.metric_is_positive, vector, jnp.nan) for vector in rates)
-    return rates
+    defined = evaluate.metric_is_positive
+    if system.objective.facts.small:  # then its value comes with its gradient for next to nothing
+        defined &= jnp.isfinite(evaluate(words.gap(system.form.state[0])))
+    return tuple(jnp.where(defined, vector, jnp.nan) for vector in rates)

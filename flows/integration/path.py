@@ -10,7 +10,8 @@ from ..growth import value_limit
 from ..status import Status
 from .driver import Progress
 from .field import Field
-from .stages import State
+from .held import held
+from .solvers.stages import State
 
 
 class Path(NamedTuple):
@@ -23,28 +24,32 @@ class Path(NamedTuple):
     outcome: Any  # count, status code, steps
 
 
-def conclude(system: Field, progress: Progress, ts: jax.Array, *, padded: bool) -> Path:
+def conclude(system: Field, progress: Progress, saved: State, ts: jax.Array, *, first: jax.Array | bool | None) -> Path:
     """A path that stopped early ends at the state where it did.
 
-    With `padded`, `ts` may end in infinities and only real rows are computed, which rules out reverse mode.
+    `first` says whether a slice is the first of its path, and is None under a trace. In a slice `ts` may end in
+    infinities and only real rows are computed, which rules out reverse mode.
     """
 
-    def whole(progress: Progress) -> Path:
-        times, ys, count = _real_rows(progress, ts)
-        values, velocities = _observe(system, times, ys, count if padded else len(ts))
-        return Path(times, ys, values, velocities, _outcome(system, progress, values, count))
+    def whole(reached: tuple[Progress, State]) -> Path:
+        times, ys, count = _real_rows(*reached, ts, in_slice=first is not None)
+        values, velocities = _observe(system, times, ys, len(ts) if first is None else count)
+        outcome = _outcome(system, reached[0], values, count, jnp.int32(first is None or first))
+        return Path(times, ys, values, velocities, outcome)
 
-    return single_kernel(whole, progress)
+    return single_kernel(whole, (progress, saved))
 
 
-def _real_rows(progress: Progress, ts: jax.Array) -> tuple[jax.Array, State, jax.Array]:
-    reached = ts <= progress.t
+def _real_rows(progress: Progress, saved: State, ts: jax.Array, in_slice: bool) -> tuple[jax.Array, State, jax.Array]:
+    reached, code = ts <= progress.t, progress.watch.code
     passed = jnp.sum(reached)
     after = jnp.minimum(passed, len(ts) - 1)
     cut_short = ~reached[after] & (ts[after] < jnp.inf) & ((passed == 0) | (ts[passed - 1] < progress.t))
+    if in_slice:  # another slice follows these
+        cut_short &= (code != Status.RUNNING.code) & (code != Status.STIFF.code)
     ys = tuple(
-        jax.lax.dynamic_update_index_in_dim(saved, jnp.where(reached[after], saved[after], last), after, 0)
-        for saved, last in zip(progress.ys, progress.y, strict=True)
+        jax.lax.dynamic_update_index_in_dim(rows, jnp.where(reached[after], rows[after], last), after, 0)
+        for rows, last in zip(saved, progress.y, strict=True)
     )
     return jnp.where(reached, ts, progress.t), ys, passed + cut_short
 
@@ -65,18 +70,25 @@ def _observe(system: Field, times: jax.Array, ys: State, count: Any) -> tuple[ja
     return jax.lax.fori_loop(0, (count + size - 1) // size, fill, (jnp.zeros_like(times), jnp.zeros_like(ys[0])))
 
 
-def _outcome(system: Field, progress: Progress, values: jax.Array, count: jax.Array) -> jax.Array:
-    """The gradient can stay finite where f is not, so the solver alone does not notice leaving the domain."""
+def _outcome(system: Field, progress: Progress, values: jax.Array, count: jax.Array, fewest: jax.Array) -> jax.Array:
+    """A saved point lies between the solver's own, so f is tested there too."""
+    system, progress, values = held((system, progress, values))
     code, first_value = progress.watch.code, system.objective.value(system.x0)
     real = jnp.abs(values) < value_limit(first_value)
     first_fault = jnp.min(jnp.where(real, count, jnp.arange(len(values))))
     fault = jnp.where(jnp.isnan(values[first_fault]), Status.LEFT_DOMAIN.code, Status.DIVERGED.code)
     if system.metric is not None:
-        lost = (code == Status.LEFT_DOMAIN.code) | (code == Status.BAD_START.code)
+        lost = ((code == Status.LEFT_DOMAIN.code) & ~_is_at_edge(system, progress)) | (code == Status.BAD_START.code)
         code = jnp.where(lost, Status.NOT_POSITIVE_DEFINITE.code, code)
     code = jnp.where(jnp.isfinite(first_value), code, Status.BAD_START.code)
     code = jnp.where((first_fault < count) & (code != Status.BAD_START.code), fault, code)
-    return jnp.stack([jnp.clip(first_fault, 1, count), code, progress.watch.steps]).astype(jnp.int32)
+    return jnp.stack([jnp.clip(first_fault, fewest, count), code, progress.watch.steps]).astype(jnp.int32)
+
+
+def _is_at_edge(system: Field, progress: Progress) -> jax.Array:
+    """Whether it was f, and not the metric, that failed in the step which could not be taken."""
+    ahead = progress.y[0] + 2 * progress.watch.dt * system.observe(progress.t, progress.y)[1]
+    return jnp.isfinite(ahead).all() & ~jnp.isfinite(system.objective.value(ahead))
 
 
 def _batch(system: Field, rows: int) -> int:

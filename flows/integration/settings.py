@@ -1,6 +1,6 @@
 """The times and tolerances of a simulation, checked and with their defaults."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,15 +9,37 @@ import numpy as np
 from ..layout import Layout
 from ..parameters import count, is_traced, number
 from ..precision import is_eager, tolerance
-from .driver import Settings
 
 SAVED_POINTS = 501
 MAX_SAVED = 2**31  # numbers
 _EVEN = np.linspace(0, 1, SAVED_POINTS)
 
 
+class Settings(NamedTuple):
+    """Numbers only, so that changing one compiles nothing."""
+
+    t0: Any
+    t1: Any
+    rtol: Any
+    atol: Any
+    unit: Any
+    max_steps: Any
+    gtol: Any
+    dt: Any
+    max_step: Any
+
+
 def read_settings(
-    layout: Layout, t0: Any, t1: Any, ts: Any, rtol: Any, atol: Any, gtol: Any, dt: Any, max_steps: Any
+    layout: Layout,
+    t0: Any,
+    t1: Any,
+    ts: Any,
+    rtol: Any,
+    atol: Any,
+    gtol: Any,
+    dt: Any,
+    max_steps: Any,
+    max_step: Any = None,
 ) -> tuple[Any, Settings]:
     dtype = layout.dtype
     t0, t1, ts = _times(_real(t0, "t0"), None if t1 is None else _real(t1, "t1"), ts, dtype)
@@ -37,7 +59,11 @@ def read_settings(
     atol, unit = (rtol / 10, 1.0) if atol is None else (_real(atol, "atol", minimum=0), float(np.finfo(dtype).tiny))
     dt = None if dt is None else _real(dt, "dt", positive=True)
     max_steps = max_steps if is_traced(max_steps) else min(count(max_steps, "max_steps"), 2**31 - 1)
-    settings = Settings(t0, t1, rtol, atol, unit, max_steps, gtol, dt)
+    if max_step is not None:
+        if dt is not None:
+            raise ValueError("dt fixes the step and max_step bounds a step that adapts; pass one of them")
+        max_step = _real(max_step, "max_step", positive=True)
+    settings = Settings(t0, t1, rtol, atol, unit, max_steps, gtol, dt, max_step)
     if not is_eager():
         settings = Settings(*(v if v is None else (jnp if is_traced(v) else np).asarray(v, dtype) for v in settings))
     return ts, settings

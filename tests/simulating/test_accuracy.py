@@ -1,4 +1,5 @@
 import diffrax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.integrate
@@ -150,3 +151,26 @@ def test_points_inside_a_step_are_accurate_after_a_fast_mode_has_decayed():
     for alpha, beta, exponent in random.uniform([0, 0, 1], [5, 2, 2.5], (100, 3)):
         path = on_quadratic(flows.hessian_damped(alpha, beta), [1, 10**exponent], rtol=1e-11)
         np.testing.assert_allclose(path.xs, damped_oscillator([1, 10**exponent], alpha, beta, TS), rtol=0, atol=3e-9)
+
+
+def saddle(point, stiffness):
+    return jnp.sum(stiffness * point[:-1] ** 2) / 2 + (point[-1] ** 2 - 1) ** 2 / 4
+
+
+@pytest.mark.parametrize(
+    ("flow", "size", "solver"),
+    [
+        (flows.gradient_flow(), 2, "auto"),
+        (flows.gradient_flow(), 30, "stiff"),
+        (flows.gradient_flow(), 520, "stiff"),
+        (flows.gradient_flow(), 2, diffrax.Kvaerno5()),
+        (flows.hessian_damped(1, 0.25), 2, "stiff"),
+        (flows.Flow(acceleration + v + grad(x + v / 4)), 2, "stiff"),
+    ],
+)
+def test_an_implicit_solver_leaves_a_saddle_point_on_time(flow, size, solver):
+    path = simulate(flow, saddle, [1.0] * (size - 1) + [1e-16], t1=100, args=1000.0, solver=solver)
+    # While it is small the last entry follows a linear equation, of curvature −1.
+    linear = np.exp(TS[-1]) if flow.order == 1 else damped_oscillator([-1], 1, 0.25, TS[-1:]).item()
+    assert path.xs[100, -1] == pytest.approx(1e-16 * linear, rel=1e-2 if size > 512 else 1e-4)
+    np.testing.assert_allclose(path.x, [0] * (size - 1) + [1], atol=1e-8)

@@ -62,5 +62,9 @@ class StagedSolver(diffrax.AbstractAdaptiveSolver):
     def order(self, terms: Any) -> int:
         return 5
 
+    def init(self, terms: Any, t0: Any, t1: Any, y0: Any, args: Any) -> State:
+        """Both keep a state of one shape, so that one can take over from the other."""
+        return terms.vf(t0, y0, args)
+
     def func(self, terms: Any, t0: Any, y0: Any, args: Any) -> Any:
         return terms.vf(t0, y0, args)

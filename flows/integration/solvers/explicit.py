@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ...operators import DENSE_LIMIT
 from .stages import StagedSolver, Stages, State, add_scaled, interpolation, weighted_sum, with_stage
 
 _TABLEAU = diffrax.Tsit5.tableau
@@ -28,19 +29,12 @@ def _dense_weights(theta: jax.Array) -> jax.Array:
 
 
 class Tsitouras(StagedSolver):
-    """It gives up with `RESULTS.max_steps_reached` once stability would force more than `patience` further steps."""
-
-    end: Any
-    patience: Any
+    """Its state is the rate at the start of the step, which the last stage of the step before has computed."""
 
     interpolation_cls: ClassVar[Callable[..., Any]] = interpolation(_dense_weights)
 
-    def init(self, terms: Any, t0: Any, t1: Any, y0: Any, args: Any) -> tuple[State, jax.Array]:
-        return terms.vf(t0, y0, args), jnp.int32(0)
-
-    @eqx.filter_jit  # diffrax traces a step three times
+    @eqx.filter_jit  # a step is traced several times
     def step(self, terms: Any, t0: Any, t1: Any, y0: Any, args: Any, solver_state: Any, made_jump: Any) -> Any:
-        first_rate, suspicion = solver_state
         h = t1 - t0
 
         def stage(i: jax.Array, carry: tuple[Stages, State]) -> tuple[Stages, State]:
@@ -49,15 +43,21 @@ class Tsitouras(StagedSolver):
             return with_stage(carry[0], i + 1, terms.vf(t0 + h * node, y, args)), y
 
         # A loop, so that the gradient is compiled once.
-        stages = tuple(jnp.broadcast_to(vector, (7, vector.size)) for vector in first_rate)
+        stages = tuple(jnp.broadcast_to(vector, (7, vector.size)) for vector in solver_state)
         stages, y1 = jax.lax.fori_loop(np.uint32(0), np.uint32(6), stage, (stages, y0))
         last_rate = tuple(rows[6] for rows in stages)
         error = tuple(h * vector for vector in weighted_sum(_TABLEAU.b_error, stages))
-        # The last two stages are both at t1, so their rates differ by the Jacobian times the gap between their states.
-        # Each vector is judged alone: a far larger one, moving slowly, would hide a fast decay in the other.
-        gaps = zip(stages, weighted_sum(_LAST_GAP, stages), strict=True)
-        decaying = jnp.array([gap @ (rows[5] - rows[6] - _STIFF_PRODUCT * gap) > 0 for rows, gap in gaps])
-        suspicion = jnp.maximum(suspicion + jnp.where(jnp.any(decaying), 1, -1), 0)
-        stiff = (suspicion >= _STIFF_STEPS) & (self.end - t1 > self.patience * h)
-        result = diffrax.RESULTS.where(stiff, diffrax.RESULTS.max_steps_reached, diffrax.RESULTS.successful)
-        return y1, error, {"y0": y0, "scale": h, "stages": stages}, (last_rate, suspicion), result
+        return y1, error, {"y0": y0, "scale": h, "stages": stages}, last_rate, diffrax.RESULTS.successful
+
+
+def is_held_by_stability(stages: Stages) -> jax.Array:
+    # The last two stages are both at t1, so their rates differ by the Jacobian times the gap between their states.
+    # Each vector is judged alone: a far larger one, moving slowly, would hide a fast decay in the other.
+    gaps = zip(stages, weighted_sum(_LAST_GAP, stages), strict=True)
+    return jnp.any(jnp.array([gap @ (rows[5] - rows[6] - _STIFF_PRODUCT * gap) > 0 for rows, gap in gaps]))
+
+
+def proves_stiff(suspicion: jax.Array, steps_left: jax.Array, dimension: int) -> jax.Array:
+    """Whether stability has held back the steps for long, and the rest would cost more than a whole stiff solve."""
+    patience = 1500.0 + 200.0 * dimension if dimension <= DENSE_LIMIT else 15_000.0
+    return (suspicion >= _STIFF_STEPS) & (steps_left > patience)

@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..field import Field
 from . import rodas_tableau as tableau
-from .field import Field
 from .shifted_jacobian import shifted_solver
 from .stages import StagedSolver, Stages, add_scaled, interpolation, weighted_sum, with_stage
 
@@ -25,12 +25,9 @@ class Rodas(StagedSolver):
 
     interpolation_cls: ClassVar[Callable[..., Any]] = interpolation(_dense_weights)
 
-    def init(self, terms: Any, t0: Any, t1: Any, y0: Any, args: Any) -> None:
-        return None
-
-    @eqx.filter_jit  # diffrax traces a step three times
+    @eqx.filter_jit  # a step is traced several times
     def step(self, terms: Any, t0: Any, t1: Any, y0: Any, args: Field, solver_state: Any, made_jump: Any) -> Any:
-        h = jnp.where(t1 == t0, 1, t1 - t0)  # a finished member of a batch still computes steps, which are dropped
+        h = jnp.where(t1 == t0, jnp.finfo(t0.dtype).eps, t1 - t0)  # a step of no length is computed, and then dropped
         _, jacobian = jax.linearize(lambda y: terms.vf(t0, y, args), y0)
         _, drift = jax.jvp(lambda t: terms.vf(t, y0, args), (t0,), (jnp.ones_like(t0),))
         solve = shifted_solver(args, t0, y0, jacobian, 1 / (tableau.GAMMA * h), self.rtol)
@@ -45,4 +42,5 @@ class Rodas(StagedSolver):
         # A loop, so that the linear solve is compiled once.
         stages = jax.lax.fori_loop(0, 8, stage, tuple(jnp.zeros((8, vector.size), vector.dtype) for vector in y0))
         y1, error = add_scaled(y0, 1, weighted_sum(tableau.WEIGHTS, stages)), tuple(rows[-1] for rows in stages)
-        return y1, error, {"y0": y0, "scale": jnp.ones_like(h), "stages": stages}, None, diffrax.RESULTS.successful
+        dense = {"y0": y0, "scale": jnp.ones_like(h), "stages": stages}
+        return y1, error, dense, solver_state, diffrax.RESULTS.successful

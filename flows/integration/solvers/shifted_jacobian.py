@@ -7,35 +7,22 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import lu_factor, lu_solve
 
-from ..operators import DENSE_LIMIT, LinearMap, matrix_of, solve_linear
-from .field import Field
+from ...operators import DENSE_LIMIT, LinearMap, matrix_of, solve_linear
+from ..field import Field
 from .stages import State
 
 StateMap = Callable[[State], State]
 
-_TINY = 24  # up to this size a call to LAPACK costs more than the elimination
+TINY = 24  # up to this size a call to LAPACK costs more than the elimination
 
 
 def shifted_solver(system: Field, t: Any, y: State, jacobian: StateMap, sigma: Any, rtol: Any) -> StateMap:
     if not (system.form.is_plain and len(y) == 2):
+        solve_whole = _solver(joined_shifted(jacobian, len(y), sigma), jnp.concatenate(y), system.form.is_plain, rtol)
+        return lambda b: tuple(jnp.split(solve_whole(jnp.concatenate(b)), len(y)))
 
-        def split(u: jax.Array) -> State:
-            return tuple(jnp.split(u, len(y)))
-
-        def shifted(u: jax.Array) -> jax.Array:
-            return sigma * u - jnp.concatenate(jacobian(split(u)))
-
-        solve_whole = _solver(shifted, jnp.concatenate(y), system.form.is_plain, rtol)
-        return lambda b: split(solve_whole(jnp.concatenate(b)))
-
-    # Here x' = w + … and w' = −a w + …, so eliminating w leaves a symmetric system of half the size.
     pivot = sigma + system.friction(t)
-
-    def reduced(u: jax.Array) -> jax.Array:
-        upper, lower = jacobian((u, jnp.zeros_like(u)))
-        return sigma * u - upper - lower / pivot
-
-    solve_reduced = _solver(reduced, y[0], True, rtol)
+    solve_reduced = _solver(reduced_shifted(jacobian, sigma, pivot), y[0], True, rtol)
 
     def solve(b: State) -> State:
         u = solve_reduced(b[0] + b[1] / pivot)
@@ -44,16 +31,35 @@ def shifted_solver(system: Field, t: Any, y: State, jacobian: StateMap, sigma: A
     return solve
 
 
+def joined_shifted(jacobian: StateMap, vectors: int, sigma: jax.Array) -> LinearMap:
+    """σI − J on the state's vectors joined into one."""
+    return lambda u: sigma * u - jnp.concatenate(jacobian(tuple(jnp.split(u, vectors))))
+
+
+def reduced_shifted(jacobian: StateMap, sigma: jax.Array, pivot: jax.Array) -> LinearMap:
+    """For x' = w + … and w' = −a w + …, eliminating w by the pivot σ + a leaves a symmetric matrix of half the size."""
+
+    def reduced(u: jax.Array) -> jax.Array:
+        upper, lower = jacobian((u, jnp.zeros_like(u)))
+        return sigma * u - upper - lower / pivot
+
+    return reduced
+
+
 def _solver(apply: LinearMap, like: jax.Array, symmetric: bool, rtol: Any) -> LinearMap:
-    """Factorises once for all the stages of a step, if the matrix is small enough to form."""
     if like.size > DENSE_LIMIT:
         return lambda b: solve_linear(apply, b, symmetric=symmetric, rtol=rtol)
+    return factorised(apply, like)
+
+
+def factorised(apply: LinearMap, like: jax.Array) -> LinearMap:
+    """The inverse of a matrix that is small enough to form, factorised once for all the stages of a step."""
     matrix = matrix_of(apply, like)
-    if like.size > _TINY:
+    if like.size > TINY:
         factors = lu_factor(matrix)
         return lambda b: lu_solve(factors, b)
     inverse = _invert(matrix)
-    return lambda b: inverse @ b
+    return lambda b: jnp.sum(inverse * b, axis=1)
 
 
 def _invert(matrix: jax.Array) -> jax.Array:

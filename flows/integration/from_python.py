@@ -1,0 +1,116 @@
+"""An integration from plain Python. It runs in slices, and the stiff solver is compiled only if it is needed."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..compiling import compiled, rounded_length, single_kernel
+from ..parcel import Parcel
+from ..slices import Slices
+from ..status import Status
+from .control import Watch
+from .driver import Driver, Progress, Saved
+from .field import Field, Segment
+from .path import Path, conclude, select_rows
+from .settings import Settings
+from .solvers.choosing import Choice
+
+
+def integrate(system: Field, ts: np.ndarray, settings: Settings, solver: Choice) -> Path:
+    """The path, with its real rows only."""
+    room = rounded_length(len(ts), min(144, 2**12 // system.x0.size))
+    present, quick = tuple(value is not None for value in settings), system.objective.facts.modest
+    parts: list[Path] = []
+
+    def take_slice(solver: Choice, progress: np.ndarray | None, budget: int) -> np.ndarray:
+        # One array crosses into compiled code faster than ten scalars.
+        numbers = np.array([budget, *(value or 0 for value in settings)], float)
+        times = ts[sum(len(part.ts) for part in parts) :]
+        times = np.concatenate([times, np.full(room - len(times), np.inf)])
+        arrays, rest = (None, solver) if isinstance(solver, str) else _split(solver)
+        path, reached = _slice(system, progress, times, numbers, arrays, present=present, rest=rest, quick=quick).open()
+        part = select_rows(path, slice(path.outcome[0]))
+        # A view would keep the whole room of every slice alive.
+        parts.append(jax.tree.map(np.copy, part) if parts else part)
+        return reached
+
+    def follow(solver: Choice, progress: np.ndarray | None) -> np.ndarray:
+        earlier = parts[-1].outcome[2] if parts else 0
+        progress = take_slice(solver, progress, 0)
+        if parts[-1].outcome[1] == Status.RUNNING.code:
+            with Slices("simulate", total=float(settings.t1 - settings.t0)) as slices:
+                while parts[-1].outcome[1] == Status.RUNNING.code:
+                    budget = slices.next_budget(int(parts[-1].outcome[2] - earlier), progress[0] - settings.t0)
+                    progress = take_slice(solver, progress, budget)
+        return progress
+
+    progress = follow(solver, _blank(system) if isinstance(solver, str) else None)
+    if parts[-1].outcome[1] == Status.STIFF.code:
+        follow("stiff", progress)
+    return parts[0] if len(parts) == 1 else _joined(parts)
+
+
+def _blank(system: Field) -> np.ndarray:
+    """NaN in the shape of a flat `Progress` of our solvers, so that the first slice and the rest share their code."""
+    switches = len(system.pieces.switches)
+    segment = switches + len(Segment._fields) - 1 if switches else 0
+    return np.full(1 + 2 * len(system.form.state) * system.x0.size + len(Watch._fields) + segment, np.nan)
+
+
+def _split(solver: Choice) -> tuple[Any, Any]:
+    """A solver as its arrays and a hashable rest, for `jax.jit`."""
+    arrays, rest = eqx.partition(solver, eqx.is_array)
+    leaves, structure = jax.tree.flatten(rest)
+    return arrays, (tuple(leaves), structure)
+
+
+@compiled("present", "rest")
+def _slice(
+    system: Field,
+    earlier: jax.Array | None,
+    ts: jax.Array,
+    numbers: jax.Array,
+    arrays: Any,
+    *,
+    present: tuple[bool, ...],
+    rest: Any,
+) -> Parcel:
+    """`numbers` holds the budget of steps, or 0 if none has been timed, and then the settings that are `present`."""
+    solver = rest if isinstance(rest, str) else eqx.combine(arrays, rest[1].unflatten(rest[0]))
+    system = system.with_metric_memory()
+
+    def advance(numbers: jax.Array) -> tuple[Progress, Saved, jax.Array]:
+        budget, *values = numbers
+        settings = Settings(*(value if given else None for value, given in zip(values, present, strict=True)))
+        driver = Driver(system, settings, solver)
+        progress = driver.begin()
+        if earlier is not None:
+            start, fresh = progress, jnp.isnan(earlier[0])
+            progress = driver.take_over(_unflatten(earlier, start))
+            progress = jax.tree.map(lambda new, old: jnp.where(fresh, new, old), start, progress)
+        budget = jnp.where(budget > 0, budget, driver.first_budget(progress))
+        progress, saved = driver.advance(progress, Saved.nothing(progress.y, ts), ts, budget)
+        return progress, saved, jnp.concatenate([leaf.ravel().astype(float) for leaf in jax.tree.leaves(progress)])
+
+    progress, saved, flat = single_kernel(advance, numbers)
+    first = True if earlier is None else jnp.isnan(earlier[0])
+    return Parcel.of((conclude(system, progress, saved.ys, ts, first=first), flat))
+
+
+def _unflatten(flat: jax.Array, like: Progress) -> Progress:
+    leaves, structure = jax.tree.flatten(like)
+    parts = jnp.split(flat, np.cumsum([leaf.size for leaf in leaves[:-1]]))
+    shaped = [part.reshape(leaf.shape).astype(leaf.dtype) for part, leaf in zip(parts, leaves, strict=True)]
+    return jax.tree.unflatten(structure, shaped)
+
+
+def _joined(parts: list[Path]) -> Path:
+    *earlier, last = parts
+    times = np.concatenate([part.ts for part in earlier])
+    if len(times) and len(last.ts) and last.ts[0] == times[-1]:  # it stopped at a save time that is there already
+        last = select_rows(last, slice(1, None))
+    whole = jax.tree.map(lambda *columns: np.concatenate(columns), *earlier, last)
+    return whole._replace(outcome=np.array([len(whole.ts), *last.outcome[1:]]))

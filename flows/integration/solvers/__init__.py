@@ -1,0 +1,1 @@
+"""What takes a single step: our two solvers, or one from diffrax."""

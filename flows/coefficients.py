@@ -6,7 +6,6 @@ from functools import lru_cache
 import sympy
 
 from .algebra import Kind, kind
-from .irrationals import is_arithmetic
 from .parameters import substitute
 from .quick_values import Number, is_quick, quick_value
 from .vocabulary import t
@@ -62,7 +61,10 @@ def _changes(factor: sympy.Expr) -> bool:
 
 
 def _is_monomial(node: sympy.Basic) -> bool:
-    return node.is_Atom or (is_arithmetic(node) and not node.is_Add and all(map(_is_monomial, node.args)))
+    """Whether a node is a product of powers, which floats get right to their last digits."""
+    if node.is_Mul or (node.is_Pow and node.exp.is_Rational):
+        return all(map(_is_monomial, node.args))
+    return bool(node.is_Atom)
 
 
 def exact_float(part: sympy.Basic, numbers: Mapping[sympy.Symbol, Number]) -> float | None:

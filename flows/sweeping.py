@@ -148,7 +148,8 @@ def _read_grid(system: Any, grid: Mapping[Any, Any], layout: Layout) -> dict[str
             axes[name] = np.asarray(given, float)
             if axes[name].ndim != 1:
                 raise ValueError(f"the axis {name} must be a list of numbers, got the shape {axes[name].shape}")
-            for extreme in (axes[name].min(), axes[name].max()):
+            inner = *axes[name][axes[name] % 1 != 0][:1], *axes[name][axes[name] == 0][:1]  # a fraction, and zero
+            for extreme in (axes[name].min(), axes[name].max(), *inner):
                 system.with_params(**{name: extreme})  # refuses an unknown name or a value out of range
     return axes
 

@@ -92,6 +92,13 @@ def test_a_value_must_be_what_its_symbol_is_declared_to_be(declared, good, bad):
                 attempt(bad)
 
 
+@pytest.mark.parametrize(("declared", "axis"), [("integer", [1, 1.5, 2]), ("nonzero", [-1, 0, 1])])
+def test_a_sweep_keeps_to_the_declaration(declared, axis):
+    a = sympy.Symbol("a", **{declared: True})
+    with pytest.raises(ValueError, match=f"a is declared with {declared}=True"):
+        flows.sweep(descent(a, {a: 1}), q, 1.0, {"a": axis}, steps=1)
+
+
 def test_a_positive_symbol_may_be_zero_only_to_switch_a_term_off():
     assert Flow(x.diff(t, 2) + s * v + grad(x), {s: 0}).params[s] == 0
     for build in (lambda: Flow(s * x.diff(t, 2) + v + grad(x), {s: 0}), lambda: descent(HALF, {s: 0})):

@@ -87,7 +87,10 @@ class Attempt:
         if gaps.any():
             return float(values.rows[len(decrease.space.gaps) + gaps.argmax()] / gaps.max())
         kept = self.program.kept(1)
-        share = np.trace(np.linalg.solve(values.blocks[1][np.ix_(kept, kept)], matrix[np.ix_(kept, kept)]))
+        try:
+            share = np.trace(np.linalg.solve(values.blocks[1][np.ix_(kept, kept)], matrix[np.ix_(kept, kept)]))
+        except np.linalg.LinAlgError:  # at a tight level the remainder can be singular
+            return 0.0
         return float(1 / share) if share > 0 else 0.0
 
     def with_ceiling(self, proof: Proof) -> Proof:

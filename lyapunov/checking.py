@@ -17,7 +17,7 @@ from .checks.minimiser import locate
 from .checks.steps import describe_violation, flow_steps, run_steps
 from .classes import FunctionClass
 from .energy import as_energy
-from .natural import natural_energy
+from .natural import natural_energy, plain_gap
 from .report import Report
 
 
@@ -37,6 +37,7 @@ def check(
 
     Given neither, V must never rise and must fall at least once. The default energy is the natural one for the
     method or flow, and x* is searched for if it is not given. `function_class` is tested on the visited points.
+    An `x_star` or `f_star` that f contradicts raises ValueError; one that is merely rounded is refined.
     """
     origin = _origin(trajectory)
     if function_class is not None and not isinstance(function_class, FunctionClass):
@@ -45,6 +46,7 @@ def check(
     factor, rate = _bound(factor, rate)
     system, objective, points = origin.system, origin.objective, flat_points(trajectory)
     energy = natural_energy(system, function_class) if energy is None else as_energy(energy)
+    improvised, energy = energy is None, energy or plain_gap(system)
     f_star = None if f_star is None else float(number(f_star, "f_star"))
     best = locate(objective, points, trajectory.values, x_star, f_star)
     continuous = isinstance(system, Flow)
@@ -61,7 +63,8 @@ def check(
     if steps.violated.any():
         objections.append(describe_violation(steps, points, rate if continuous else factor, continuous))
     elif not steps.informative.any():
-        objections.append("No step is informative: the energy is zero, or at rounding level, throughout.")
+        doubt = f" x* is known only to within {best.x_error:.3g}; pass x_star=." if best.x_error > 1e-9 else ""
+        objections.append(f"No step is informative: the energy is zero, or at rounding level, throughout.{doubt}")
     elif (must_fall or factor < 1) and not (steps.fell & steps.informative).any():
         objections.append("The energy never falls by more than rounding.")
     if not trajectory.success:
@@ -88,6 +91,8 @@ def check(
         x_star is None,
         observed,
         audit,
+        improvised,
+        x_star is not None and not np.allclose(objective.layout.flatten(x_star, "x_star"), best.x, rtol=0, atol=1e-6),
     )
 
 

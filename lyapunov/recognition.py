@@ -50,14 +50,29 @@ def as_heavy_ball(system: Any) -> Inertia | None:
     return found if _matches(found, update, found.point() - found.step * grad(xs[k])) else None
 
 
-def as_nesterov(system: Any) -> Inertia | None:
+def as_nesterov(system: Any, *, varying: bool = False) -> Inertia | None:
+    """With `varying`, the momentum may depend on k."""
     if (update := _update(system)) is None:
         return None
     terms, zero = linear_terms(update), sympy.S.Zero
     found = Inertia(zero, -terms.get(xs[k - 1], zero), terms.get(grad(xs[k - 1]), zero))
+    if varying and found.momentum.has(k):
+        return found._replace(step=step) if (step := _step_ahead(update, found)) is not None else None
     ahead = tidy(grad(found.point()))
     found = found._replace(step=-terms.get(ahead, zero))
     return found if _matches(found, update, found.point() - found.step * ahead) else None
+
+
+def _step_ahead(update: sympy.Expr, inertia: Inertia) -> sympy.Rational | None:
+    """The s for which the update is y − s·grad(y), whatever form its coefficients in k take."""
+
+    def is_the_point(vector: sympy.Expr) -> bool:
+        return all(sympy.simplify(weight) == 0 for weight in linear_terms(tidy(vector - inertia.point())).values())
+
+    for term, weight in linear_terms(update).items():
+        if isinstance(term, grad) and weight.is_Rational and is_the_point(term.args[0]):
+            return -weight if is_the_point(update - weight * term) else None
+    return None
 
 
 def as_damped_flow(system: Any) -> Damping | None:

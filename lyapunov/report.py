@@ -39,6 +39,8 @@ class Report:
     x_star_found: bool
     observed: "Observed | None"
     audit: Any
+    improvised: bool = False  # no energy was given or known for this system with inertia, so V is f − f*
+    x_star_refined: bool = False
 
     @property
     def holds(self) -> bool:
@@ -61,11 +63,11 @@ class Report:
         found = [*self.violations[:1], getattr(self.audit, "first_violation", None)]
         return min((int(step) for step in found if step is not None), default=None)
 
-    def plot(self, ax: "Axes | None" = None, label: str = "energy", **style: Any) -> "Axes":
+    def plot(self, ax: "Axes | None" = None, label: str | None = "energy", **style: Any) -> "Axes":
         """The energy against its bound, with violations marked."""
         ax = axes(ax)
         shown = np.where(self.energies > 0, self.energies, np.nan)
-        (line,) = ax.plot(self.times, shown, label=literal(label), **style)
+        (line,) = ax.plot(self.times, shown, label=label and literal(label), **style)
         if self.times.size and self.factor < 1:
             bound = self.energies[0] * self.factor ** (self.times - self.times[0])
             ax.plot(
@@ -76,22 +78,25 @@ class Report:
             ax.plot(self.times[marked], shown[marked], "x", color="crimson", markersize=4, label="violation")
         scale = "log" if np.any(self.energies > 0) else "linear"
         ax.set(xlabel="t" if self.continuous else "k", ylabel="energy", yscale=scale)
-        ax.legend()
+        if ax.get_legend_handles_labels()[0]:
+            ax.legend()
         return ax
 
     def _summary(self) -> list[str]:
         unit = "saved times" if self.continuous else "steps"
         verdict = "holds" if self.holds else "does not hold"
-        lines = [
-            f"Contraction {verdict} on this trajectory of {self.subject} (a check, not a proof).",
-            *self.objections,
-        ]
+        headline = f"Contraction {verdict} on this trajectory of {self.subject} (a check, not a proof)."
+        if self.improvised:
+            headline = f"No energy is known for this system, so f − f* stood in; pass energy=. {headline}"
+        lines = [headline, *self.objections]
         if self.steps.size:
             worst = f"slowest rate {self.rates.min():.6g}" if self.continuous else f"worst factor {self.worst:.9g}"
             place = f"t = {self.times[self.worst_step]:.6g}" if self.continuous else f"step {self.worst_step}"
             lines.append(f"The {worst} is at {place}, among {self.steps.size} informative {unit}.")
         if self.x_star_found:
             lines.append(f"No x_star was given; found the local minimiser {_short(self.x_star)}.")
+        elif self.x_star_refined:
+            lines.append(f"The given x_star was not exact; used the minimiser {_short(self.x_star)} next to it.")
         return lines
 
     def __repr__(self) -> str:

@@ -45,9 +45,12 @@ class ArcComparison(Comparison):
         """Both curves over the contours of f if there are two variables, and otherwise the errors."""
         if self.arcs.shape[2] != 2 or not len(self.arcs):
             return super().plot(ax, **style)
+        from matplotlib.cbook import normalize_kwargs
+        from matplotlib.lines import Line2D
+
         ax = axes(ax)
         ax.plot(*_joined(self.flow_lines).T, color="C1", linestyle="--", label="flow $x' = -E^{-1}\\nabla f$")
-        style = {"color": "C0", "label": "search paths"} | style
+        style = {"color": "C0", "label": "search paths"} | normalize_kwargs(style, Line2D)
         ax.plot(*_joined(self.arcs).T, **style)
         self.run.plot(ax, kind="path", linestyle="none", color="black", label="iterates")
         ax.legend()

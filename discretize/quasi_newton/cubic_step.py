@@ -1,5 +1,6 @@
 """The CEQN step as `discretize.ceqn` derives it, and what the theory promises of it."""
 
+import math
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -7,11 +8,14 @@ import jax
 import jax.numpy as jnp
 import sympy
 
+from flows.algebra import linear_terms, tidy
 from flows.evaluation import Evaluator
 from flows.objective import Objective
 from flows.operators import Operator
+from flows.parameters import substitute
 from flows.vocabulary import grad, metric, norm
 
+from ..method import Method
 from ..presets import ceqn
 from ..sequences import k, xs
 
@@ -31,6 +35,27 @@ def _formulas() -> _Formulas:
     step = method.recurrence.solved[xs[k + 1]] - xs[k]
     (G,) = step.atoms(norm)
     return _Formulas(tuple(method.params), step, -step * _METRIC / _GRADIENT, G)
+
+
+def cubic_numbers(method: Method) -> tuple[float, float] | None:
+    """θ and L, if the method takes the CEQN step. Its size decides, whatever the names, the form or h."""
+    recurrence, known = method.recurrence, _formulas()
+    if method.metric is None or recurrence.implicit or list(recurrence.solved) != [xs[k + 1]]:
+        return None
+    step = substitute(recurrence.solved[xs[k + 1]], method.params) - xs[k]
+    eta = sympy.factor_terms(-sum((weight * term for term, weight in linear_terms(tidy(step)).items()), sympy.S.Zero))
+    eta = eta.xreplace({known.G: (G := sympy.Dummy(positive=True))}) * _METRIC / _GRADIENT
+    if eta.free_symbols - {G}:
+        return None
+    lengths = [0, 1, *(sympy.Integer(7) ** power for power in (-9, -2, 2, 9))]
+    sizes = [eta.subs(G, length).evalf(30) if length else sympy.limit(eta, G, 0).evalf(30) for length in lengths]
+    if not all(size.is_Float and size > 0 for size in sizes):
+        return None
+    theta = 1 / sizes[0]
+    cubic = max((1 - theta * sizes[1]) / sizes[1] ** 2, 0)  # from (θ + L·ηG)·η = 1
+    fitted = known.eta.xreplace(dict(zip(known.symbols, (theta, cubic), strict=True)))
+    agrees = (math.isclose(fitted.xreplace({known.G: at}), size) for at, size in zip(lengths, sizes, strict=True))
+    return (float(theta), float(cubic)) if all(agrees) else None
 
 
 class CubicSteps:

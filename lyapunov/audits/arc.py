@@ -32,14 +32,16 @@ class ArcAudit(Audit):
             lines.append(f"f − f* was multiplied by at most {factors.max():.6g}, and last by {factors[-1]:.3g}.")
         return lines
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: "Axes | None" = None, **style: Any) -> "Axes":
         """The factor of each step."""
         ax = axes(ax)
         for label, chosen in ("bent", self.bent), ("straight", ~self.bent):
             steps = np.flatnonzero(chosen & self.measurable & (self.factors > 0))
-            ax.plot(steps, self.factors[steps], ".", label=label)
+            options: dict[str, Any] = {"label": label} | style
+            ax.plot(steps, self.factors[steps], ".", **options)
         ax.set(xlabel="step", ylabel="factor of f − f*", yscale="log")
-        ax.legend()
+        if ax.get_legend_handles_labels()[0]:
+            ax.legend()
         return ax
 
 

@@ -6,13 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from discretize import schemes
-from discretize.deriving import derive
 from discretize.method import Method
-from discretize.presets import ceqn
 from discretize.quasi_newton import AdaptiveCEQN
-from discretize.quasi_newton.cubic_step import promised_decrease, promised_slope
-from flows.catalogue import cubic_quasi_newton
+from discretize.quasi_newton.cubic_step import cubic_numbers, promised_decrease, promised_slope
 from flows.functions import traced_on
 from flows.metrics import as_metric
 from flows.parameters import number
@@ -101,14 +97,15 @@ class CubicAudit(Audit):
             f"{growth} {rate}",
         ]
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: "Axes | None" = None, **style: Any) -> "Axes":
         """The range of the Hessian's eigenvalues relative to B, which the theory wants below θ."""
         if self.alpha_minus is None or self.alpha_plus is None:
             raise ValueError(f"there is nothing to draw: α₋ and α₊ are measured up to n = {MAX_SPECTRUM}")
         ax, steps = axes(ax), np.flatnonzero(self.informative)
         lower = np.where(self.alpha_minus < 1, 1 - self.alpha_minus, np.nan)
         for label, curve in ("1 + α₊", 1 + self.alpha_plus), ("1 − α₋", lower):
-            ax.plot(steps, curve[steps], label=label)
+            options: dict[str, Any] = {"label": label} | style
+            ax.plot(steps, curve[steps], **options)
         ax.plot(steps, self.theta[steps], color="black", linewidth=0.8, label="θ")
         ax.set(xlabel="step", ylabel="Hessian relative to B", yscale="log")
         ax.legend()
@@ -116,10 +113,7 @@ class CubicAudit(Audit):
 
 
 def is_cubic(method: Any) -> bool:
-    if isinstance(method, Method) and method.metric is not None:
-        euler = derive(cubic_quasi_newton(1, 1), schemes.explicit_euler, h=1)
-        return any(method.recurrence.solved == known.recurrence.solved for known in (ceqn(1, 1), euler))
-    return isinstance(method, AdaptiveCEQN)
+    return isinstance(method, AdaptiveCEQN) or (isinstance(method, Method) and cubic_numbers(method) is not None)
 
 
 def audit_cubic(
@@ -133,12 +127,8 @@ def audit_cubic(
     if adaptive:
         said = per_step(details)
         alpha, cubic, theta = said["alpha"], said["cubic"], 1 + said["alpha"]
-    else:  # a step h only rescales θ and L
-        params, ones = (
-            {symbol.name: float(value) for symbol, value in method.params.items()},
-            np.ones_like(visited.noise),
-        )
-        theta, cubic = params["theta"] / float(method.h) * ones, params["cubic"] / float(method.h) ** 2 * ones
+    else:
+        theta, cubic = np.outer(np.array(cubic_numbers(method)), np.ones_like(visited.noise))
     metric = traced_on(as_metric(method.metric), origin.objective.layout)
     seen = replay(metric, origin.objective, visited, theta, cubic, x_star, damped=adaptive)
     promised = promised_decrease(seen.eta, seen.G, cubic)

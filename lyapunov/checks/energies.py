@@ -69,7 +69,7 @@ class _Formula:
         return jnp.asarray(result, float).reshape(())
 
     def __call__(self, shared: _Shared, row: dict[str, jax.Array], disturb: Disturb) -> jax.Array:
-        noise = shared.minimiser.x_noise
+        noise = shared.minimiser.x_noise + row.get("error", 0.0)
         state = tuple(
             disturb(name, row[str(name)], noise + EPS * jnp.max(jnp.abs(row[str(name)]))) for name in self.vectors
         )
@@ -83,7 +83,10 @@ class _Formula:
 
         if shared.field is None:
             return at(row["t"], state)
-        return jnp.stack(jax.jvp(at, (row["t"], state), (jnp.ones_like(row["t"]), rate(row["t"], state, shared.field))))
+        # The terms of V' can cancel at every state. Only disturbing the rates themselves shows their rounding.
+        rates, tree = jax.tree.flatten((jnp.ones_like(row["t"]), rate(row["t"], state, shared.field)))
+        rates = [disturb(("rate", i), v, 4 * EPS * jnp.max(jnp.abs(v))) for i, v in enumerate(rates)]
+        return jnp.stack(jax.jvp(at, (row["t"], state), jax.tree.unflatten(tree, rates)))
 
 
 def _prepare(
@@ -100,8 +103,13 @@ def _prepare(
     return sympy.Tuple(expression), numbers, None
 
 
-def along_flow(energy: Energy, origin: Origin, ts: np.ndarray, minimiser: Minimiser) -> tuple[np.ndarray, np.ndarray]:
-    """Columns V and V' at the saved times, and their rounding errors. V' comes from differentiating V."""
+def along_flow(
+    energy: Energy, origin: Origin, ts: np.ndarray, minimiser: Minimiser, errors: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Columns V and V' at the saved times, their rounding errors, and their errors if the states are off by `errors`.
+
+    V' comes from differentiating V.
+    """
     x, t, flow = words.x, words.t, origin.system
     parts, numbers, function = _prepare(
         energy, State(x, words.gap(x), words.grad(x), x.diff(t), words.x_star, t), {}, origin.objective.layout
@@ -111,7 +119,9 @@ def along_flow(energy: Energy, origin: Origin, ts: np.ndarray, minimiser: Minimi
     field = make_field(flow, origin.objective, origin.start[words.x0], None).with_metric_memory()
     rows = {"t": ts, "k": ts} | {str(name): column for name, column in origin.states.items()}
     shared = _Shared(origin.objective, minimiser, numbers, function, field)
-    return with_rounding(_Formula(parts.args, tuple(origin.states)), shared, rows, origin.objective.layout.size)
+    formula, size = _Formula(parts.args, tuple(origin.states)), origin.objective.layout.size
+    values, rounding = with_rounding(formula, shared, rows | {"error": 0 * errors}, size)
+    return values, rounding, with_rounding(formula, shared, rows | {"error": errors}, size)[1]
 
 
 def along_run(energy: Energy, origin: Origin, ts: np.ndarray, minimiser: Minimiser) -> tuple[int, Any, Any]:

@@ -10,6 +10,8 @@ from scipy.sparse.linalg import LinearOperator, minres
 from flows.objective import Objective
 
 EPS = float(np.finfo(float).eps)
+_CLOSE = 1e-3  # a given x* this near a minimiser, as a share of the way from the start, is a rounded one
+_ROUNDS = 4  # of 100 Newton steps. At the minimiser of x¹⁰ each step gains only a ninth.
 
 value_and_grad = jax.jit(Objective.value_and_grad)
 _hvp = jax.jit(Objective.hvp)
@@ -23,17 +25,56 @@ class Minimiser(NamedTuple):
     f_noise: float  # so can a change of f smaller than this
 
 
+class _Descent(NamedTuple):
+    x: np.ndarray
+    error: float
+    failure: str | None  # why x is no minimiser
+
+
 def locate(objective: Objective, points: np.ndarray, values: np.ndarray, x_star: Any, f_star: Any) -> Minimiser:
+    """A minimiser near the trajectory, or near `x_star`. ValueError if there is none, or if `f_star` is too high."""
     if x_star is None:
-        x, error = _search(objective, points[np.argmin(values)], points[0])
-        _refuse_saddle(objective, x, points[0])
+        x, error, failure = _search(objective, points[np.argmin(values)], points[0])
+        if failure:
+            raise ValueError(f"found no minimiser of f near the trajectory ({failure}); pass x_star= if f has one")
     else:
-        x, error = objective.layout.flatten(x_star, "x_star"), 0.0
-    value = float(value_and_grad(objective, x)[0])
+        x, error = _confirm(objective, objective.layout.flatten(x_star, "x_star"), points[0])
+    if fault := _saddle(objective, x, points[0]) or _inflection(objective, x, points[0]):
+        place = f"the trajectory leads to {_show(x)}" if x_star is None else f"x_star is {_show(x)}"
+        raise ValueError(f"{place}, where {fault}, so that is no minimiser; pass one as x_star= if f has one")
+    value = _evaluate(objective, x)[0]
+    drop = abs(values[0] - value)
+    x_noise, f_noise = _noise(objective, x, points[0] - x, drop)
+    f_noise += EPS * abs(value)
+    if f_star is not None and f_star > value + _CLOSE * drop + 16 * f_noise:
+        raise ValueError(f"f_star = {f_star:.9g} is not the least value: f is {value:.9g} at {_show(x)}; leave it out")
+    return Minimiser(x, value if f_star is None else min(f_star, value), error, x_noise, f_noise)
+
+
+def _show(x: np.ndarray) -> str:
+    return np.array2string(x, threshold=8)
+
+
+def _confirm(objective: Objective, given: np.ndarray, first: np.ndarray) -> tuple[np.ndarray, float]:
+    """The minimiser that a given x* stands for, and its error. Values decide, since f may have a kink there."""
+    value = _evaluate(objective, given)[0]
     if not np.isfinite(value):
-        raise ValueError(f"f is {value} at x_star = {np.array2string(x, threshold=8)}; give the minimiser, or none")
-    x_noise, f_noise = _noise(objective, x, points[0] - x, abs(values[0] - value))
-    return Minimiser(x, value if f_star is None else f_star, error, x_noise, f_noise + EPS * abs(value))
+        raise ValueError(f"f is {value} at x_star = {_show(given)}; give the minimiser, or none")
+    x, error, failure = _search(objective, given, first)
+    gain, moved = value - _evaluate(objective, x)[0], np.abs(x - given).max()
+    lower = gain > 16 * EPS * abs(value)
+    near = moved <= _CLOSE * max(np.abs(first - given).max(), EPS**0.5 * np.abs(given).max())
+    # Where f is as flat as x⁶, a solver's answer is close in value only.
+    level = not failure and abs(gain) < _CLOSE**3 * (_evaluate(objective, first)[0] - value)
+    if near or level:
+        if lower or not failure:
+            return x, moved if failure else error
+    elif lower or (gain >= 0 and not failure):
+        raise ValueError(
+            f"x_star = {_show(given)} is no minimiser: from there f falls by {gain:.3g} on the way to {_show(x)}; "
+            "give the minimiser, or none"
+        )
+    return given, 0.0
 
 
 def _evaluate(objective: Objective, x: np.ndarray) -> tuple[float, np.ndarray]:
@@ -41,12 +82,12 @@ def _evaluate(objective: Objective, x: np.ndarray) -> tuple[float, np.ndarray]:
     return float(value), np.array(gradient)
 
 
-def _search(objective: Objective, best: np.ndarray, first: np.ndarray) -> tuple[np.ndarray, float]:
-    """Descend from the best visited point, then polish with Newton steps, which work where f is flat to rounding."""
+def _search(objective: Objective, best: np.ndarray, first: np.ndarray) -> _Descent:
+    """Descend from `best`, then polish with Newton steps, which work where f is flat to rounding."""
     slope = np.abs(_evaluate(objective, best)[1]).max()
     steepest = max(slope, np.abs(_evaluate(objective, first)[1]).max())
     if slope == 0:
-        return best, 0.0
+        return _Descent(best, 0.0, None)
 
     def scaled(x: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = _evaluate(objective, x)
@@ -55,30 +96,67 @@ def _search(objective: Objective, best: np.ndarray, first: np.ndarray) -> tuple[
     options = {"ftol": 0, "gtol": 1e-10 * steepest / slope, "maxiter": 20_000, "maxfun": 40_000}
     with np.errstate(all="ignore"):
         x = scipy.optimize.minimize(scaled, best, jac=True, method="L-BFGS-B", options=options).x
-        gradient, step = _evaluate(objective, x)[1], np.zeros_like(x)
-        for _ in range(100):
-            if not 0 < (size := np.abs(gradient).max()) < np.inf:
-                step = np.zeros_like(x)
+        for _ in range(_ROUNDS):
+            before, x, step, finished = _polish(objective, x, first)
+            if _recedes(objective, before, x - before, first) or _recedes(objective, x, step, first):
+                return _Descent(x, 0.0, f"f levels off but still falls at {_show(x)}")
+            if finished:
                 break
-            hessian = LinearOperator(
-                (x.size, x.size), lambda v, x=x: np.array(_hvp(objective, x, v.ravel())), dtype=float
-            )
-            step = size * minres(hessian, -gradient / size, rtol=1e-10, maxiter=2000)[0]
-            value, trial = _evaluate(objective, x + step)
-            if not (np.isfinite(value) and np.abs(trial).max() < 0.9 * size):
-                break
-            x, gradient = x + step, trial
-            if np.abs(step).max() <= EPS * np.abs(first - x).max():
-                break
-    error, size = np.abs(step).max(), np.abs(gradient).max()
+    error, size = np.abs(step).max(), np.abs(_evaluate(objective, x)[1]).max()
     if not (size <= 1e-9 * steepest or 0 < error <= 1e-12 * np.abs(x).max() < 1e3 * max(np.abs(best).max(), 1)):
-        raise ValueError(
-            f"found no minimiser of f near the trajectory (the gradient stays at {size:.3g}); pass x_star= if f has one"
-        )
-    return x, float(error) if np.isfinite(error) else 0.0
+        return _Descent(x, 0.0, f"the gradient stays at {size:.3g}")
+    return _Descent(x, float(error) if np.isfinite(error) else 0.0, None)
 
 
-def _refuse_saddle(objective: Objective, x: np.ndarray, first: np.ndarray) -> None:
+def _polish(objective: Objective, x: np.ndarray, first: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
+    """Up to 100 Newton steps: the last two points, the last step tried, and whether more would gain nothing."""
+    before, (value, gradient) = x, _evaluate(objective, x)
+    # The gradient also shrinks on the way up a slope that levels off, so f may rise only by what could be rounding.
+    ceiling = value + 1e-9 * abs(_evaluate(objective, first)[0] - value) + 16 * EPS * abs(value)
+    for _ in range(100):
+        if not 0 < np.abs(gradient).max() < np.inf:
+            return before, x, np.zeros_like(x), True
+        step = _newton_step(objective, x, gradient)
+        value, trial = _evaluate(objective, x + step)
+        if not (-np.inf < value <= ceiling and np.abs(trial).max() < 0.9 * np.abs(gradient).max()):
+            return before, x, step, True
+        before, x, gradient = x, x + step, trial
+        if np.abs(step).max() <= EPS * np.abs(first - x).max():
+            return before, x, step, True
+    return before, x, step, False
+
+
+def _newton_step(objective: Objective, x: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    # MINRES has absolute thresholds, and both sides vanish at a minimiser such as that of x⁶.
+    size = np.abs(gradient).max()
+    curvature = np.abs(np.asarray(_hvp(objective, x, gradient / size))).max() or 1.0
+    hessian = LinearOperator(
+        (x.size, x.size), lambda v: np.asarray(_hvp(objective, x, v.ravel())) / curvature, dtype=float
+    )
+    return size / curvature * minres(hessian, -gradient / size, rtol=1e-10, maxiter=2000)[0]
+
+
+def _recedes(objective: Objective, x: np.ndarray, step: np.ndarray, first: np.ndarray) -> bool:
+    """Whether a Newton step is still long, and f only gets flatter along it, as exp(−x) and 1/x do.
+
+    Towards the minimiser of x⁶ it gets flatter too, but the steps shrink, and beyond it f bends up again.
+    """
+    if not np.abs(step).max() > 1e-4 * np.abs(x - first).max():
+        return False
+    behind, here, beyond = (step @ np.asarray(_hvp(objective, x + share * step, step)) for share in (-0.5, 0, 100))
+    return bool(behind > 1.2 * here > 0 and not abs(beyond) >= here / 2)
+
+
+def _inflection(objective: Objective, x: np.ndarray, first: np.ndarray) -> str | None:
+    """A run on x³ comes to rest at 0, where the curvature says nothing."""
+    onward = x - first
+    value, start = _evaluate(objective, x)[0], _evaluate(objective, first)[0]
+    ahead = [_evaluate(objective, x + share * onward) for share in (1e-4, 1e-3, 1e-2)]
+    falls = ahead[-1][0] < value - 16 * EPS * max(abs(value), abs(start))
+    return "f goes on falling" if falls and all(gradient @ onward < 0 for _, gradient in ahead) else None
+
+
+def _saddle(objective: Objective, x: np.ndarray, first: np.ndarray) -> str | None:
     """A run can converge to a saddle. Negative curvature shows in a small Krylov space of the Hessian."""
     basis, images = np.empty((0, x.size)), []
     vector = np.random.default_rng(0).normal(size=x.size)
@@ -91,13 +169,14 @@ def _refuse_saddle(objective: Objective, x: np.ndarray, first: np.ndarray) -> No
         basis = np.vstack([basis, vector / np.linalg.norm(vector)])
         vector = np.array(_hvp(objective, x, basis[-1]))
         images.append(vector)
-    curvatures = np.linalg.eigvalsh(np.nan_to_num(basis @ np.transpose(images)))
-    typical = np.abs(_evaluate(objective, first)[1]).max() / (np.abs(first - x).max() or 1)
-    if curvatures[0] < -1e-6 * max(curvatures[-1], typical):
-        raise ValueError(
-            f"the trajectory leads to {np.array2string(x, threshold=8)}, where f has the curvature "
-            f"{curvatures[0]:.3g}, so that is no minimiser; pass x_star= if f has one"
-        )
+    curvatures, directions = np.linalg.eigh(np.nan_to_num(basis @ np.transpose(images)))
+    reach = np.abs(first - x).max() or 1
+    typical = np.abs(_evaluate(objective, first)[1]).max() / reach
+    # At a kink the Hessian misleads, so the slopes on either side must agree with it.
+    move = 1e-6 * max(reach, 1e-3 * np.abs(x).max()) * directions[:, 0] @ basis
+    bends_down = (_evaluate(objective, x + move)[1] - _evaluate(objective, x - move)[1]) @ move < 0
+    negative = bends_down and curvatures[0] < -1e-6 * max(curvatures[-1], typical)
+    return f"f has the curvature {curvatures[0]:.3g}" if negative else None
 
 
 def _noise(objective: Objective, x: np.ndarray, reach: np.ndarray, drop: float) -> tuple[float, float]:

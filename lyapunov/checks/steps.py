@@ -24,6 +24,7 @@ class Steps(NamedTuple):
     informative: np.ndarray
     violated: np.ndarray
     fell: np.ndarray  # by more than rounding
+    leapt: np.ndarray | None = None  # for a flow, where only the change since the time before is a violation
 
 
 def run_steps(energy: Energy, run: Trajectory, origin: Origin, best: Minimiser, factor: float) -> Steps:
@@ -38,16 +39,25 @@ def run_steps(energy: Energy, run: Trajectory, origin: Origin, best: Minimiser, 
 
 
 def flow_steps(energy: Energy, path: Trajectory, origin: Origin, best: Minimiser, rate: float) -> Steps:
-    (values, slopes), (rounding, slope_rounding) = (pair.T for pair in along_flow(energy, origin, path.ts, best))
-    # Within the solver's tolerance of rest, a saved state says nothing about the true path.
     (rtol, atol), (points, *others) = origin.accuracy, origin.states.values()
     distance = np.abs(np.hstack([points - best.x, *others])).max(axis=1)
-    resolved = distance > 100 * (min(atol, rtol * distance.max()) + rtol * np.abs(best.x).max())
+    floor = min(atol, rtol * distance.max())
+    # Within the solver's tolerance of rest, a saved state says nothing about the true path.
+    resolved = distance > 100 * (floor + rtol * np.abs(best.x).max())
+    # Between two saved times, the errors of all the solver's steps may add up.
+    errors = path.steps * (floor + rtol * np.abs(np.hstack([points, *others])).max(axis=1))
+    columns = along_flow(energy, origin, path.ts, best, errors)
+    (values, slopes), (rounding, slope_rounding), (drift, _) = (pair.T for pair in columns)
     breaks = ~(slopes <= -rate * values + slope_rounding + rate * rounding) | ~(values >= -rounding)
     violated = (resolved & breaks) | ~np.isfinite(rounding + slope_rounding)
     rates = np.where(values > 0, -slopes / values, -np.inf)
     informative = resolved & (rounding < _PRECISION * values)
-    return Steps(0, path.ts, values, rates, np.exp(-rates), informative, violated, slopes < -slope_rounding)
+    spans = np.diff(path.ts)
+    leapt = np.append(False, values[1:] - drift[1:] > np.exp(-rate * spans) * (values + drift)[:-1]) & ~violated
+    mean_rates = np.append(np.nan, np.log(np.maximum(values[:-1], 0) / values[1:]) / spans)
+    rates = np.where(leapt, mean_rates, rates)
+    fell = slopes < -slope_rounding
+    return Steps(0, path.ts, values, rates, np.exp(-rates), informative, violated | leapt, fell, leapt)
 
 
 def describe_violation(steps: Steps, points: np.ndarray, bound: float, continuous: bool) -> str:
@@ -56,9 +66,12 @@ def describe_violation(steps: Steps, points: np.ndarray, bound: float, continuou
     values = steps.energies[i : i + (1 if continuous else 2)]
     if continuous:
         found = f"t = {steps.times[i]:.6g}, x = {where}: V = {values[0]:.9g} decays at the rate {steps.rates[i]:.6g}"
+        if steps.leapt is not None and steps.leapt[i]:
+            found = f"t = {steps.times[i]:.6g}, x = {where}: V went from {steps.energies[i - 1]:.9g} at t = "
+            found += f"{steps.times[i - 1]:.6g} to {values[0]:.9g}, a mean rate of {steps.rates[i]:.6g}"
         found += f", and at least {bound:.6g} is required"
     else:
         found = f"step {i + steps.first}, x = {where}: V goes from {values[0]:.9g} to {values[1]:.9g}"
         found += f", a factor of {steps.factors[i]:.9g}, and at most {bound:.9g} is allowed"
-    hint = "" if np.all(values >= 0) else " An energy must be finite and not negative; is x_star the minimiser?"
+    hint = "" if np.all(values >= 0) else " An energy must be finite and not negative; is x_star the global minimiser?"
     return f"First of {steps.violated.sum()} violations, at {found}.{hint}"

@@ -111,7 +111,6 @@ def test_nothing_passes_by_accident():
     assert not check(result, -gap(xs[k]))
     assert not check(result, gap(xs[k]) - 1)
     assert not check(result, lambda s: jnp.where(s.k == 4, jnp.nan, s.gap))
-    assert not check(result, x_star=0.5)
     assert not check(run(BALL, bowl, 1.0, 0))
     assert not check(run(gradient_descent(0), bowl, 1.0, 10))
     assert not check(simulate(flows.heavy_ball(0), bowl, 1.0, 10))

@@ -139,10 +139,9 @@ def _update(
 
     moves = [move.astype(leaf.dtype) for move, leaf in zip(tree.join(list(moves)), tree.leaves, strict=True)]
     new_vectors = [tree.join(list(vector)) for vector in zip(*(end.vectors for end in ends), strict=True)]
-    results = [leaf + move for leaf, move in zip(tree.leaves, moves, strict=True)] + jax.tree.leaves(new_vectors)
+    ahead = [leaf + move for leaf, move in zip(tree.leaves, moves, strict=True)]
     code = functools.reduce(jnp.maximum, codes)
-    code = jnp.where((code == _RUNNING) & ~_all_finite(results), Status.DIVERGED.code, code)
-    code = jnp.where(_all_finite(gradients), code, Status.LEFT_DOMAIN.code).astype(jnp.int32)
+    code = jax.lax.cond(_all_finite(gradients, ahead, *new_vectors), _unchanged, _cause_of_failure, code, gradients)
 
     def if_taken(new: list[jax.Array], old: list[jax.Array]) -> list[jax.Array]:
         return [jnp.where((code == _RUNNING) & free, a, b) for a, b, free in zip(new, old, trained, strict=True)]
@@ -153,8 +152,19 @@ def _update(
     return if_taken(moves, list(map(jnp.zeros_like, moves))), OptaxState(state.steps, taken, kept, memory, code)
 
 
-def _all_finite(arrays: list[jax.Array]) -> jax.Array:
-    return functools.reduce(jnp.logical_and, (jnp.isfinite(array).all() for array in arrays))
+def _unchanged(code: jax.Array, gradients: list[jax.Array]) -> jax.Array:
+    return code
+
+
+def _cause_of_failure(code: jax.Array, gradients: list[jax.Array]) -> jax.Array:
+    code = jnp.where(code == _RUNNING, Status.DIVERGED.code, code)
+    return jnp.where(_all_finite(gradients), code, Status.LEFT_DOMAIN.code)
+
+
+def _all_finite(*trees: list[jax.Array]) -> jax.Array:
+    """With one pass over each leaf, since a pass for each tree doubles the time of a step."""
+    leaves = (functools.reduce(jnp.logical_and, map(jnp.isfinite, parts)) for parts in zip(*trees, strict=True))
+    return functools.reduce(jnp.logical_and, map(jnp.all, leaves))
 
 
 def _first(stepper: Stepper, objective: Objective, x: jax.Array, gradient: jax.Array) -> _Position:
@@ -178,7 +188,9 @@ def _advance(
     iterate = Iterate(here.x, objective.value(here.x), here.gradient, jnp.int32(_RUNNING), jnp.int32(0), memory, {})
     # A search that settled on the last batch has new work on this one.
     new = stepper.step(objective, iterate._replace(settled=False))
-    code = jnp.where((new.code == _RUNNING) & jnp.isnan(new.x).any(), Status.LEFT_DOMAIN.code, new.code)
+    code = new.code
+    if isinstance(objective, Loss):  # the stepper marks x with NaN if f was undefined on the way
+        code = jnp.where((code == _RUNNING) & jnp.isnan(new.x).any(), Status.LEFT_DOMAIN.code, code)
     if not is_recurrence:
         return new.x - here.x, _Position(new.x, new.gradient, (), new.memory), code
     move, *vectors = new.memory.carried

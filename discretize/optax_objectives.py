@@ -27,6 +27,7 @@ class Tangent(Objective):
         return self.value(x), self.gradient
 
 
+@jax.tree_util.register_static  # metrics treat an objective as a pytree
 class Loss(Objective):
     """`value_fn` on the flattened parameters. Its leaves have their own dtypes, or at least float32 if `widened`."""
 

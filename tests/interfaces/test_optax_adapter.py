@@ -249,6 +249,33 @@ def test_frozen_and_integer_leaves_are_left_alone(method):
     assert Status.from_code(state.code) is Status.RUNNING
 
 
+def test_a_hessian_metric_too_large_to_form():
+    def loss(params):
+        return jnp.sum(jnp.cosh(params))
+
+    params, _ = descend(as_optax(discretize.ceqn(1, 0), loss), jnp.ones(600), jnp.sinh, 1)
+    np.testing.assert_allclose(params, 1 - np.tanh(1), rtol=1e-4)
+
+
+def test_a_model_with_functions_and_plain_numbers_among_its_leaves():
+    params = {"activation": jnp.tanh, "empty": jnp.zeros((0, 2)), "number": 2.0, "width": 3}
+    optimizer = as_optax(discretize.heavy_ball(0.25, 0.5))
+    gradients = {"activation": None, "empty": jnp.zeros((0, 2)), "number": 4.0, "width": None}
+    updates, _ = optimizer.update(gradients, optimizer.init(params), params)
+    assert (updates["activation"], updates["empty"].shape, updates["number"], updates["width"]) == (None, (0, 2), -1, 0)
+
+
+def test_training_can_be_batched_and_differentiated_in_the_step():
+    def end(make, step):
+        return descend(make(step, 0.5), START, jax.grad(wavy), 4)[0].sum()
+
+    ours, theirs = (
+        jax.vmap(jax.grad(functools.partial(end, make)))(jnp.array([0.05, 0.1]))
+        for make in (lambda *numbers: as_optax(discretize.heavy_ball(*numbers)), optax.sgd)
+    )
+    np.testing.assert_allclose(ours, theirs, rtol=1e-4)
+
+
 def test_complex_parameters_move_as_in_optax():
     params = jnp.array([1 + 2j, -1j])
     ours, theirs = (

@@ -20,8 +20,8 @@ from jax.extend.core import ClosedJaxpr
 from .layout import Layout
 from .precision import caller_has_float64, double_precision, is_eager
 from .programs import Program, separate
-from .trace_keys import Key, value_key
-from .trace_survey import Survey, has_cached_bodies
+from .trace_keys import Key, OpenRuleError, function_key, opened, value_key
+from .trace_survey import Survey, has_cached_bodies, is_rounded
 
 T = TypeVar("T")
 
@@ -79,8 +79,9 @@ class UserFunction:
         """What the function computes now, for inputs with the shapes and dtypes of the examples."""
         if self.source is None and self.code.survey is not None:  # it was traced on its way into compiled code
             return self
-        function, args, _ = self.source or _Source(jax.tree_util.Partial(UserFunction.__call__, self), ())
-        code, data = _from_jit(function, args, examples) or _afresh(function, args, examples)
+        function, args, _ = self.source or _Source(self, ())
+        untraced = self if self.code.survey is None else UserFunction.of(function, args)
+        code, data = _from_jit(untraced, function, args, examples) or _afresh(untraced, function, examples)
         if code.survey is not None and code.survey.draws_float64 and not caller_has_float64():
             raise ValueError(
                 f"{_name(function)} draws random numbers with jax.random, which gives other numbers in float64, where "
@@ -142,28 +143,30 @@ def _apply(code: Code, data: tuple[Any, ...], examples: tuple[Any, ...]) -> Any:
     return code.evaluate(data, examples)
 
 
-def _from_jit(function: Any, args: tuple[Any, ...], examples: tuple[Any, ...]) -> tuple[Code, tuple[Any, ...]] | None:
+def _from_jit(
+    untraced: UserFunction, function: Any, args: tuple[Any, ...], examples: tuple[Any, ...]
+) -> tuple[Code, tuple[Any, ...]] | None:
     """The trace that JAX has kept, for a function that cannot change: a jitted one, or one of the library's own."""
     if ours := _is_ours(function) and _is_plain_data((getattr(function, "data", ()), args)):
-        untraced = UserFunction.of(function, args)
         traced, given = _apply.trace(untraced.code, untraced.data, examples), untraced.data
     elif type(function) is _JITTED and is_eager() and _is_plain_data(args):
         traced, given = function.trace(*examples, *args), tuple(jax.tree.leaves(args))
     else:
         return None
     trace, count = traced.jaxpr, len(jax.tree.leaves(examples))
-    if len(trace.in_avals) != count + len(given):  # some of its arguments are static
+    if len(opened(trace)[0].invars) != count + len(given):  # some of its arguments are static
         return None
     if trace not in _settled:
-        program, data = separate(trace, ours)
+        try:
+            program, data = separate(trace, ours=ours)
+        except OpenRuleError:
+            return None
         _settled[trace] = _code(trace, program, traced.out_info, len(given), args_first=ours), data
     code, data = _settled[trace]
     return code, (*given, *data)
 
 
-def _afresh(function: Any, args: tuple[Any, ...], examples: tuple[Any, ...]) -> tuple[Code, tuple[Any, ...]]:
-    untraced = UserFunction.of(function, args)
-
+def _afresh(untraced: UserFunction, function: Any, examples: tuple[Any, ...]) -> tuple[Code, tuple[Any, ...]]:
     def take() -> tuple[ClosedJaxpr, Any]:
         # JAX would answer from its cache for a function object that it has seen, hence a new one.
         return jax.make_jaxpr(lambda *both: untraced.code.evaluate(*both), return_shape=True)(untraced.data, examples)
@@ -172,11 +175,16 @@ def _afresh(function: Any, args: tuple[Any, ...], examples: tuple[Any, ...]) -> 
     if has_cached_bodies(trace.jaxpr):
         with _occasion(next(_occasions)):
             trace, result = take()
-    program, data = separate(trace)
+    try:
+        program, data = separate(trace, fresh=True)
+    except OpenRuleError:  # compiled code must call the function itself, and so keeps its numbers
+        evaluate, survey = untraced.code.evaluate, Survey.of(trace, result)
+        key = Key(jax.tree.structure(result), function_key(evaluate, untraced.data, examples))
+        return Code(key, evaluate, survey._replace(rounded=any(map(is_rounded, trace.consts)))), untraced.data
     steady = _found_steady(program.key)
     if (author := value_key(getattr(function, "__code__", type(function)))) not in steady and is_eager():
         with _occasion(next(_occasions) if has_cached_bodies(trace.jaxpr) else None):
-            _require_same(function, data, separate(take()[0])[1])
+            _require_same(function, data, separate(take()[0], fresh=True)[1])
         steady.add(author)
     return _code(trace, program, result, len(untraced.data), args_first=True), (*untraced.data, *data)
 

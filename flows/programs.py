@@ -1,7 +1,6 @@
 """A JAX trace as a program and, apart from it, its numbers. Traces that differ only in numbers share a program."""
 
 import functools
-import os
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -11,9 +10,9 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
 
 from .alignment import aligned_copy
-from .trace_keys import ORDERS, Key, bind, literal_key, opened, operation_key
+from .kernel_fit import operations
+from .trace_keys import CUSTOM_RULES, JAX_SOURCE, ORDERS, Key, bind, literal_key, opened, operation_key
 
-_JAX_SOURCE = os.path.dirname(jax.__file__) + os.sep
 _FAST_EXPONENTS = (0.5, 2.0)  # XLA needs to see these to avoid a general power
 
 Values = Sequence[jax.Array]
@@ -67,13 +66,15 @@ class Program(NamedTuple):
         return [jnp.asarray(read(result)) for result in self.results]
 
 
-def separate(trace: ClosedJaxpr, ours: bool = False) -> tuple[Program, tuple[Any, ...]]:
+def separate(trace: ClosedJaxpr, *, ours: bool = False, fresh: bool = False) -> tuple[Program, tuple[Any, ...]]:
     """The program, and its data: copies of the arrays that it reads, and then one vector of its scalar floats.
 
-    The library's own functions never change, so with `ours` their scalars stay in the program.
+    The library's own functions never change, so with `ours` their scalars stay in the program. A trace is `fresh`
+    if it was taken for this purpose alone.
     """
     arrays: list[Any] = []
     numbers: list[float] = []
+    orders = 0 if ours else ORDERS
 
     def constant(array: Any) -> _Constant:
         arrays.append(aligned_copy(array) if isinstance(array, np.ndarray) else array)
@@ -99,7 +100,7 @@ def separate(trace: ClosedJaxpr, ours: bool = False) -> tuple[Program, tuple[Any
             power = operation.primitive.name == "pow"
             operands = tuple(operand(atom, power and i == 1) for i, atom in enumerate(operation.invars))
             bodies = () if ours else tuple(map(program, _bodies(operation)))
-            action = _frame_key(operation, bodies) if bodies else operation_key(operation, 0 if ours else ORDERS)
+            action = _frame_key(operation, bodies) if bodies else operation_key(operation, orders, fresh)
             steps.append(_Step(operation, operands, bodies))
             keys.append((action, *map(_operand_key, operands)))
             for variable in operation.outvars:
@@ -131,9 +132,12 @@ def _bodies(operation: JaxprEqn) -> Sequence[Jaxpr | ClosedJaxpr]:
     if name == "cond" and "branches_platforms" not in settings:
         return settings["branches"]
     if name == "jit":
-        source = opened(settings["jaxpr"])[0].debug_info.func_filename or ""
-        shardings = (*settings["in_shardings"], *settings["out_shardings"])
-        if source.startswith(_JAX_SOURCE) or any(isinstance(each, jax.sharding.Sharding) for each in shardings):
+        inner, shardings = opened(settings["jaxpr"])[0], (*settings["in_shardings"], *settings["out_shardings"])
+        if (
+            (inner.debug_info.func_filename or "").startswith(JAX_SOURCE)
+            or any(isinstance(each, jax.sharding.Sharding) for each in shardings)
+            or any(each.primitive.name in CUSTOM_RULES for each in operations(inner))  # whole, its key is made once
+        ):
             return ()
     return (settings["jaxpr"],) if name in ("jit", "scan", "remat2") else ()
 

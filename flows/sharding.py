@@ -20,7 +20,7 @@ from .precision import double_precision
 T = TypeVar("T")
 
 _BLOCKS = 16  # per device and call: enough to hide the cost of a call
-_SECONDS = 0.3  # that a call should take. Ctrl-C cannot end one, and progress shows only between them.
+_SECONDS = 0.3  # that a call should take. After Ctrl-C one that has begun runs to its end, in the background.
 
 
 def map_indices(
@@ -51,7 +51,8 @@ def map_indices(
 
     results = None
     # Processes must agree on their calls, so these cannot follow a clock.
-    for place, chunk in _in_threads(compute, blocks, threads, room, least=1 if jax.process_count() == 1 else room):
+    sizes = range(1 if jax.process_count() == 1 else room, room + 1)
+    for place, chunk in _in_threads(compute, blocks, threads, sizes, waiting=lambda: advance(0)):
         if results is None:
             results = jax.tree.map(lambda part: np.empty((len(indices), *part.shape[1:]), part.dtype), chunk)
         for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(chunk), strict=True):
@@ -65,14 +66,16 @@ def result_shapes(function: UserFunction, lanes: int) -> Any:
     return _one.shapes(function, np.int32(0), alone=lanes == 1)
 
 
-def _in_threads(compute: Callable[[int, int], T], total: int, threads: int, most: int, least: int) -> Iterator[T]:
+def _in_threads(
+    compute: Callable[[int, int], T], total: int, threads: int, sizes: range, waiting: Callable[[], object]
+) -> Iterator[T]:
     """`compute(start, count)` over `range(total)`, in any order. The caller only waits, so it sees Ctrl-C at once."""
     finished: queue.SimpleQueue[tuple[T, int] | BaseException] = queue.SimpleQueue()
     lock, taken = threading.Lock(), 0
 
     def work() -> None:
         nonlocal taken
-        wanted = least
+        wanted = sizes[0]
         while True:
             with lock:
                 start, count = taken, min(wanted, total - taken)
@@ -84,14 +87,19 @@ def _in_threads(compute: Callable[[int, int], T], total: int, threads: int, most
                 finished.put((compute(start, count), count))
             except BaseException as error:
                 return finished.put(error)
-            wanted = min(max(int(count * min(16, _SECONDS / (time.perf_counter() - began))), least), most)
+            wanted = min(max(int(count * min(16, _SECONDS / (time.perf_counter() - began))), sizes[0]), sizes[-1])
 
     try:
         for _ in range(threads):
             threading.Thread(target=work, daemon=True).start()
         missing = total
         while missing:
-            if isinstance(outcome := finished.get(), BaseException):
+            try:
+                outcome = finished.get(timeout=_SECONDS)
+            except queue.Empty:
+                waiting()
+                continue
+            if isinstance(outcome, BaseException):
                 raise outcome
             missing -= outcome[1]
             yield outcome[0]

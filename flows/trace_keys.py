@@ -6,6 +6,7 @@ A key errs on the safe side: whatever it cannot compare by value, it compares by
 import dataclasses
 import functools
 import hashlib
+import os
 import types
 import weakref
 from collections.abc import Callable, Hashable, Sequence
@@ -16,11 +17,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
 
+from .kernel_fit import operations
+
 ORDERS = 2  # how many derivatives of a custom rule are compared: solvers take gradients and Hessians
 CUSTOM_RULES = ("custom_jvp_call", "custom_vjp_call")
+JAX_SOURCE = os.path.dirname(jax.__file__) + os.sep
 _CALLBACK_DEPTH = 5
 
 _known: weakref.WeakKeyDictionary[Jaxpr | ClosedJaxpr, dict[int, "Key"]] = weakref.WeakKeyDictionary()
+
+
+class OpenRuleError(Exception):
+    """A custom derivative reads a traced value that is none of its operands, so it works only inside its function."""
 
 
 class Identity:
@@ -87,13 +95,31 @@ def trace_key(trace: Jaxpr | ClosedJaxpr, orders: int) -> Key:
     return known[orders]
 
 
+def function_key(function: Callable[[Any, Any], Any], held: Any, point: Any) -> Key:
+    """The key of `function(held, point)` and of its derivatives in the point, each from a trace of its own."""
+
+    def derivative(order: int, held: Any, point: Any) -> Any:
+        if not order:
+            return function(held, point)
+        results, pull_back = jax.vjp(functools.partial(derivative, order - 1, held), point)
+        return results, pull_back(results)
+
+    try:
+        traces = [jax.make_jaxpr(functools.partial(derivative, order))(held, point) for order in range(ORDERS + 1)]
+    except Exception:  # then only a solver can tell which derivatives it has
+        return Key(object())
+    return Key(*(trace_key(trace, 0) for trace in traces))
+
+
 def literal_key(literal: Literal) -> Hashable:
     return literal.aval, np.asarray(literal.val).tobytes()
 
 
-def operation_key(operation: JaxprEqn, orders: int) -> Hashable:
-    """What an operation does, whatever its operands."""
+def operation_key(operation: JaxprEqn, orders: int, fresh: bool = False) -> Hashable:
+    """What an operation does, whatever its operands. It is `fresh` if nothing has differentiated it yet."""
     if operation.primitive.name in CUSTOM_RULES:
+        if orders and not fresh and _remembers_its_use(operation):
+            return Identity(operation)
         value = trace_key(operation.params["call_jaxpr"], 0)
         return operation.primitive, value, operation.params["num_consts"], orders and _rule_key(operation, orders)
     settings = (
@@ -144,9 +170,19 @@ def _rule_key(operation: JaxprEqn, orders: int) -> Hashable:
 
     try:
         derivative = jax.make_jaxpr(differentiate)(*types_in)
+    except jax.errors.UnexpectedTracerError as error:
+        raise OpenRuleError from error
     except Exception:  # it may refuse one of these operands and still serve for the others
         return object()
+    if any(isinstance(constant, jax.core.Tracer) for constant in derivative.consts):
+        raise OpenRuleError
     return trace_key(derivative, orders - 1)
+
+
+def _remembers_its_use(operation: JaxprEqn) -> bool:
+    """Such a reverse rule keeps notes on the operands that it last served, and a trial of ours would spoil them."""
+    within = (operation, *operations(opened(operation.params["call_jaxpr"])[0]))
+    return any(each.primitive.name == "custom_vjp_call" and each.params["symbolic_zeros"] for each in within)
 
 
 def _is_inexact(value: Any) -> bool:
@@ -158,6 +194,9 @@ def _callback_key(value: object, depth: int) -> Hashable:
     inner: Callable[[object], Hashable] = functools.partial(_callback_key, depth=depth - 1)
     if depth and isinstance(value, types.FunctionType):
         held = (*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values(), *(value.__closure__ or ()))
+        if value.__code__.co_filename.startswith(JAX_SOURCE):  # its wrappers never change the dicts that they hold
+            contents = (cell.cell_contents for cell in value.__closure__ or ())
+            held = tuple(tuple(item.items()) if isinstance(item, dict) else item for item in contents)
         return value.__code__, Identity(value.__globals__), *map(inner, held)
     if depth and isinstance(value, types.CellType):
         try:

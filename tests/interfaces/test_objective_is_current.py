@@ -7,6 +7,8 @@ import types
 import warnings
 import weakref
 
+import diffrax
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -17,7 +19,7 @@ import discretize
 import flows
 import lyapunov
 from flows import grad, metric, t, x
-from flows.compiling import Compiled
+from flows.compiling import compiled
 from flows.objective import read_problem
 from flows.precision import double_precision
 
@@ -72,6 +74,15 @@ def with_reverse_rule(z):
 with_reverse_rule.defvjp(lambda z: (z**2 / 2, z), lambda z, weight: ((z - Config.centre) * weight,))
 
 
+@eqx.filter_custom_vjp
+def with_filtered_rule(z):
+    return z**2 / 2
+
+
+with_filtered_rule.def_fwd(lambda moving, z: (z**2 / 2, None))
+with_filtered_rule.def_bwd(lambda kept, weight, moving, z: (z - Config.centre) * weight)
+
+
 def scan_body(total, z):
     return total + reads_config(z), None
 
@@ -102,6 +113,7 @@ READERS = {
     "relu": lambda z: reads_config(jax.nn.relu(z + 8) - 8),
     "custom_jvp": with_forward_rule,
     "custom_vjp": with_reverse_rule,
+    "custom_vjp of equinox": with_filtered_rule,
 }
 
 
@@ -221,6 +233,27 @@ def test_closures_whose_derivative_rules_differ_do_not_share_one():
             assert discretize.run(method, wrap(with_curvature(curvature)), 1.0, 1).x == pytest.approx(1 - 1 / curvature)
 
 
+@pytest.mark.parametrize("kind", ["forward", "reverse"])
+def test_a_derivative_rule_may_close_over_args(kind, compilations):
+    def f(z, shift):
+        def slope(y):
+            return y - shift - Config.centre
+
+        if kind == "forward":
+            inner = jax.custom_jvp(lambda y: slope(y) ** 2 / 2)
+            inner.defjvp(lambda point, change: (inner(*point), slope(*point) * change[0]))
+        else:
+            inner = jax.custom_vjp(lambda y: y**2 / 2)
+            inner.defvjp(lambda y: (y**2 / 2, y), lambda y, weight: (slope(y) * weight,))
+        return inner(z)
+
+    assert minimiser(f, args=1.0) == 2
+    with compilations() as seen:
+        assert minimiser(f, args=2.0) == 3
+    Config.centre = 5.0
+    assert not seen and minimiser(f, args=2.0) == 7
+
+
 def test_a_rebuilt_trace_has_the_values_and_derivatives_of_f():
     rows = np.arange(6.0).reshape(3, 2)
 
@@ -236,6 +269,21 @@ def test_a_rebuilt_trace_has_the_values_and_derivatives_of_f():
         theirs = jax.jit(lambda z: (f(z), jax.grad(f)(z), jax.hessian(f)(z)))
         for point in np.array([[0.3, -1.2], [-0.4, 0.7]]):
             jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-12), ours(point), theirs(point))
+
+
+def test_an_f_that_solves_an_ode_or_reports_its_points_compiles_once(compilations):
+    term, visited = diffrax.ODETerm(lambda time, y, speed: speed), []
+
+    def f(z):
+        jax.debug.callback(lambda point: visited.append(float(point)), z)
+        return reads_config(diffrax.diffeqsolve(term, diffrax.Euler(), 0, 1, 0.5, jnp.zeros(()), args=z).ys[0])
+
+    assert minimiser(f) == 1
+    Config.centre = 5.0
+    with compilations() as seen:
+        assert minimiser(f) == 5
+    jax.effects_barrier()
+    assert not seen and {0, 1, 5} <= set(visited)
 
 
 def test_a_jitted_f_and_a_built_in_problem_are_not_traced_again(monkeypatch):
@@ -273,7 +321,7 @@ def test_what_f_captured_is_not_kept_alive():
 
 def test_compiled_code_is_dropped_when_there_is_too_much(monkeypatch):
     monkeypatch.setattr("flows.compiling._KEPT", 2)
-    evaluate = Compiled(lambda objective, z: objective.value(z), (), False)
+    evaluate = compiled()(lambda objective, z: objective.value(z))
 
     @double_precision
     def executables_after(powers):

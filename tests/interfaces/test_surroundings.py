@@ -1,5 +1,6 @@
 """The library under the caller's JAX settings, devices, signals and plot styles."""
 
+import io
 import os
 import signal
 import subprocess
@@ -115,6 +116,25 @@ def test_ctrl_c_ends_a_sweep_of_slow_members_and_leaves_the_library_usable():
         assert process.communicate(timeout=60)[0] == "0.5\n" and process.returncode == 0
     finally:
         process.kill()
+
+
+def test_a_sweep_shows_its_progress_while_a_member_is_still_running(monkeypatch):
+    shown = threading.Event()
+
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+        def write(self, text):
+            if "sweep" in text and "0/1" in text:
+                shown.set()
+            return super().write(text)
+
+    def summary(member):
+        return jax.pure_callback(lambda _: np.bool_(shown.wait(30)), jax.ShapeDtypeStruct((), bool), member.x)
+
+    monkeypatch.setattr(sys, "stderr", Terminal())
+    assert flows.sweep(HALF, bowl, 1.0, {"step": [0.5]}, steps=1, summary=summary).values[0]
 
 
 def test_everything_works_with_jit_disabled():

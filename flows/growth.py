@@ -32,10 +32,6 @@ class Limits(NamedTuple):
         return jnp.isinf(value) | any_of(jnp.abs(x) >= farthest)
 
 
-def value_limit(first_value: jax.Array) -> jax.Array:
-    return jnp.minimum(_GROWTH * jnp.maximum(1, jnp.abs(first_value)), jnp.finfo(first_value.dtype).max)
-
-
 def state_limit(first_length: jax.Array) -> jax.Array:
     """Lower in float32, where the square of the length must still be finite."""
     return jnp.maximum(1, first_length) * min(_GROWTH, float(jnp.finfo(first_length.dtype).max) ** 0.4)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from ..compiling import single_kernel
-from ..growth import value_limit
+from ..growth import Limits
 from ..status import Status
 from .driver import Progress
 from .field import Field
@@ -34,7 +34,7 @@ def conclude(system: Field, progress: Progress, saved: State, ts: jax.Array, *, 
     def whole(reached: tuple[Progress, State]) -> Path:
         times, ys, count = _real_rows(*reached, ts, in_slice=first is not None)
         values, velocities = _observe(system, times, ys, len(ts) if first is None else count)
-        outcome = _outcome(system, reached[0], values, count, jnp.int32(first is None or first))
+        outcome = _outcome(system, reached[0], ys[0], values, count, jnp.int32(first is None or first))
         return Path(times, ys, values, velocities, outcome)
 
     return single_kernel(whole, (progress, saved))
@@ -70,11 +70,13 @@ def _observe(system: Field, times: jax.Array, ys: State, count: Any) -> tuple[ja
     return jax.lax.fori_loop(0, (count + size - 1) // size, fill, (jnp.zeros_like(times), jnp.zeros_like(ys[0])))
 
 
-def _outcome(system: Field, progress: Progress, values: jax.Array, count: jax.Array, fewest: jax.Array) -> jax.Array:
+def _outcome(
+    system: Field, progress: Progress, xs: jax.Array, values: jax.Array, count: jax.Array, fewest: jax.Array
+) -> jax.Array:
     """A saved point lies between the solver's own, so f is tested there too."""
-    system, progress, values = held((system, progress, values))
-    code, first_value = progress.watch.code, system.objective.value(system.x0)
-    real = jnp.abs(values) < value_limit(first_value)
+    system, progress, xs, values = held((system, progress, xs, values))
+    code, (first_value, gradient) = progress.watch.code, system.objective.value_and_grad(system.x0)
+    real = ~(jax.vmap(Limits.at(system.x0, first_value, gradient).are_passed)(xs, values) | jnp.isnan(values))
     first_fault = jnp.min(jnp.where(real, count, jnp.arange(len(values))))
     fault = jnp.where(jnp.isnan(values[first_fault]), Status.LEFT_DOMAIN.code, Status.DIVERGED.code)
     if system.metric is not None:

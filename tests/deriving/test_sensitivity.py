@@ -181,6 +181,8 @@ def test_a_huge_f_that_starts_at_zero_has_not_diverged(scale, centre):
     for method in (arc_bfgs(), nesterov(0.25 / scale, 0.1)):
         for result in (minimize(method, huge, 0.0, gtol, args=args), run(method, huge, 0.0, 60, args=args)):
             assert result.success and result.x == pytest.approx(centre)
+    path = flows.simulate(G, huge, 0.0, 20 / scale, args=args)
+    assert path.success and path.x == pytest.approx(centre)
     assert run(gradient_descent(2 / scale), huge, 0.0, 200, args=args).status is Status.DIVERGED
     assert minimize(arc_bfgs(), huge, 0.0, args=(-scale, centre)).status is Status.DIVERGED
 

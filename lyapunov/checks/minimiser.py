@@ -143,6 +143,8 @@ def _recedes(objective: Objective, x: np.ndarray, step: np.ndarray, first: np.nd
     """
     if not np.abs(step).max() > 1e-4 * np.abs(x - first).max():
         return False
+    # With a nearly singular Hessian only the direction of the step can be trusted.
+    step = -step * (_evaluate(objective, x)[1] @ step) / (step @ np.asarray(_hvp(objective, x, step)))
     behind, here, beyond = (step @ np.asarray(_hvp(objective, x + share * step, step)) for share in (-0.5, 0, 100))
     return bool(behind > 1.2 * here > 0 and not abs(beyond) >= here / 2)
 

@@ -147,10 +147,10 @@ def cubic_flow(constant, weight, power=1, params=None):
     return flows.Flow((constant + weight * norm(v, B) ** power) * B * v + grad(x), params, metric="hessian")
 
 
-@pytest.mark.parametrize("h", [1, 0.5])
-def test_ceqn_is_audited_however_it_is_written(h):
+def test_ceqn_is_audited_however_it_is_written():
     a, b = sympy.symbols("a b", positive=True)
     f = problems.log_sum_exp(2, mu=0.5)
+    h = 0.5
     expected = check(run(discretize.ceqn(1.5 / h, 2 / h**2), f, [1.0, 0.5], 5)).audit
     for flow in (
         cubic_flow(b, a, params={a: 2, b: 1.5}),

@@ -1,13 +1,16 @@
 """An integration under jit, vmap or grad. It is one program when it is differentiated, and a leaner one when not."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import equinox as eqx
 import equinox.internal as eqxi
 import jax
 import jax.numpy as jnp
-from jax.custom_derivatives import SymbolicZero
+import numpy as np
+from jax.custom_derivatives import CustomVJPPrimal, SymbolicZero
 
 from ..status import Status
 from .driver import Driver, Progress, Saved
@@ -20,6 +23,10 @@ from .solvers.choosing import Choice
 from .solvers.stages import State
 from .switching.pieces import refuse_state_jumps
 
+Leaves = list[jax.Array]
+Changes = dict[int, jax.Array]  # the leaves that are being differentiated, by their places
+Solve = Callable[[Leaves], Path]
+
 
 def integrate(system: Field, ts: Any, settings: Settings, solver: Choice, loops: Loops) -> Path:
     """The path, with a row for each save time."""
@@ -31,23 +38,44 @@ def integrate(system: Field, ts: Any, settings: Settings, solver: Choice, loops:
     leaves, structure = jax.tree.flatten(arrays)
     in_system = len(jax.tree.leaves(arrays[0]))
 
-    def solve(leaves: list[jax.Array], loops: Loops, moving: Moving | None) -> Path:
+    def solve(leaves: Leaves, loops: Loops, moving: Moving | None) -> Path:
         system, ts, settings, solver = eqx.combine(jax.tree.unflatten(structure, leaves), rest)
         return _solve(system, ts, settings, solver, loops, moving)
 
-    def differentiate(primals: tuple[list[jax.Array]], tangents: tuple[list[Any]]) -> tuple[Path, Path]:
+    def varying(leaves: Leaves, changes: Changes) -> Path:
         refuse_state_jumps(system.form)
+        moving = tuple(i for i in changes if i < in_system)
+        return solve([changes.get(i, leaf) for i, leaf in enumerate(leaves)], loops, moving)
+
+    with_rule = _with_forward_rule if loops == FORWARD else _with_reverse_rule
+    return with_rule(lambda leaves: solve(leaves, FORWARD, None), varying)(leaves)
+
+
+def _with_forward_rule(plain: Solve, varying: Callable[[Leaves, Changes], Path]) -> Solve:
+    def rule(primals: tuple[Leaves], tangents: tuple[Leaves]) -> tuple[Path, Path]:
         slopes = {i: slope for i, slope in enumerate(tangents[0]) if not isinstance(slope, SymbolicZero)}
-        moving = tuple(i for i in slopes if i < in_system)
+        return jax.jvp(partial(varying, primals[0]), ({i: primals[0][i] for i in slopes},), (slopes,))
 
-        def varied(inputs: dict[int, jax.Array]) -> Path:
-            return solve([inputs.get(i, leaf) for i, leaf in enumerate(primals[0])], loops, moving)
+    either = jax.custom_jvp(plain)
+    either.defjvp(rule, symbolic_zeros=True)
+    return either
 
-        return jax.jvp(varied, ({i: primals[0][i] for i in slopes},), (slopes,))
 
-    either = jax.custom_jvp(lambda leaves: solve(leaves, FORWARD, None))
-    either.defjvp(differentiate, symbolic_zeros=True)
-    return either(leaves)
+def _with_reverse_rule(plain: Solve, varying: Callable[[Leaves, Changes], Path]) -> Solve:
+    def forward(inputs: list[CustomVJPPrimal]) -> tuple[Path, Any]:
+        changes = {i: leaf.value for i, leaf in enumerate(inputs) if leaf.perturbed}
+        path, pull_back = jax.vjp(partial(varying, [leaf.value for leaf in inputs]), changes)
+        return path, (pull_back, [None] * len(inputs))
+
+    def backward(kept: Any, weights: Path) -> tuple[list[jax.Array | None]]:
+        pull_back, places = kept
+        filled = jax.tree.map(lambda w: jnp.zeros(w.shape, w.dtype) if isinstance(w, SymbolicZero) else w, weights[:-1])
+        (slopes,) = pull_back(Path._make((*filled, np.zeros(weights.outcome.shape, jax.dtypes.float0))))
+        return ([slopes.get(i) for i in range(len(places))],)
+
+    either = jax.custom_vjp(plain)
+    either.defvjp(forward, backward, symbolic_zeros=True)
+    return either
 
 
 @eqx.filter_jit

@@ -86,9 +86,14 @@ def test_reverse_mode_stays_exact_at_a_tolerance_where_rounding_steers_the_steps
             np.testing.assert_allclose(reverse(value), forward(value), rtol=1e-8)
 
 
-def test_gradients_reach_the_end_time_and_a_number_that_f_closes_over():
+def test_gradients_of_a_batch_reach_the_end_time_and_a_number_that_f_closes_over():
     def end(curvature, time):
-        return simulate(flows.gradient_flow(), lambda y: curvature * y**2 / 2, 1.0, ts=[time], solver="explicit").x
+        def member(start):
+            return simulate(
+                flows.gradient_flow(), lambda y: curvature * y**2 / 2, start, ts=[time], solver="explicit"
+            ).x
+
+        return jnp.sum(jax.vmap(member)(jnp.array([0.25, 0.75])))
 
     with jax.enable_x64(True):
         slopes = jax.grad(end, (0, 1))(2.0, 0.5)

@@ -162,7 +162,7 @@ def _read_options(system: Any, layout: Layout, options: dict[str, Any], last_onl
         steps = count(options["steps"], "steps")
         options = {"every": max(steps, 1) if last_only else 1} | options
         return steps // count(options["every"], "every", minimum=1) + 2, options
-    given = {name: options.get(name) for name in ("t1", "ts", "rtol", "atol", "gtol", "dt")}
+    given = {name: options.get(name) for name in ("t1", "ts", "rtol", "atol", "gtol", "dt", "max_step")}
     ts, settings = read_settings(layout, t0=options.get("t0", 0.0), max_steps=options.get("max_steps", 0), **given)
     # Even the default summary needs every saved point: a member has failed if f is not finite at one of them.
     checked = {"t0": settings.t0, "t1": float(settings.t1), "ts": ts, "rtol": settings.rtol}

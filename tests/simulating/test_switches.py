@@ -94,3 +94,8 @@ def test_a_friction_that_starts_like_r_over_t_is_recognised(friction, pole):
         ).form.pole
         == pole
     )
+
+
+def test_a_sweep_checks_max_step_as_simulate_does():
+    with pytest.raises(ValueError, match="max_step must be positive"):
+        flows.sweep(flows.heavy_ball(1), bowl, 1.0, {"alpha": [1, 2]}, t1=1, max_step=-1)

@@ -20,7 +20,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import discretize
-from flows.progress import progress
+from flows.display.progress import progress
 
 from . import cutest_peers as peers
 from .cutest_peers import GTOL, MAX_STEPS

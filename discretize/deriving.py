@@ -7,17 +7,17 @@ from typing import Any
 
 import sympy
 
-from flows.algebra import Kind, kind, parse
-from flows.first_order import FirstOrderForm
 from flows.flow import Flow, require_flow, wrong_argument
-from flows.parameters import is_traced, number
-from flows.printing import text
+from flows.language.algebra import Kind, kind, parse
+from flows.language.first_order import FirstOrderForm
+from flows.language.parameters import is_traced, number
+from flows.language.printing import text
 
 from . import sequences
-from .derivation import Derivation, equal
 from .method import Blueprint, Method
 from .recurrence import map_formulas, solve_recurrence
-from .scheme import Scheme
+from .schemes.base import Scheme
+from .worked_steps import Derivation, equal
 
 
 def derive(flow: Flow, scheme: Scheme, h: Any, t0: Any = None, *, params: Mapping[Any, Any] | None = None) -> Method:

@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Any, Self
 
 import sympy
 
-from flows import vocabulary as words
-from flows.algebra import Kind, parse_together, require
 from flows.flow import Flow
-from flows.parameters import Params, bind, describe, divisors, is_traced, rebind, value_of
-from flows.printing import display, latex, prose, text
+from flows.language import vocabulary as words
+from flows.language.algebra import Kind, parse_together, require
+from flows.language.parameters import Params, bind, describe, divisors, is_traced, rebind, value_of
+from flows.language.printing import display, latex, prose, text
 
-from .derivation import Derivation, equal
 from .recurrence import Recurrence, solve_recurrence
 from .runnable import Runnable
-from .scheme import Scheme
+from .schemes.base import Scheme
 from .sequences import scalar_symbols, unify
+from .worked_steps import Derivation, equal
 
 if TYPE_CHECKING:
-    from .quadratics import StabilityRegion
+    from .analysis.quadratics import StabilityRegion
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,14 +118,14 @@ class Method(Runnable):
     @property
     def consistency_order(self) -> float:
         """The order in h to which the update agrees with its limiting flow, by Taylor expansion. 6 means 6 or more."""
-        from .consistency import consistency_order
+        from .analysis.consistency import consistency_order
 
         return consistency_order(self)
 
     @property
     def stability(self) -> "StabilityRegion":
         """The curvatures of the quadratics on which the method converges."""
-        from .quadratics import stability_region
+        from .analysis.quadratics import stability_region
 
         return stability_region(self.recurrence, self.params)
 

@@ -7,13 +7,13 @@ import sympy
 
 from flows import catalogue
 from flows.flow import Flow
-from flows.parameters import is_traced, number, rational
-from flows.vocabulary import grad, t, x
+from flows.language.parameters import is_traced, number, rational
+from flows.language.vocabulary import grad, t, x
 
 from . import schemes
 from .deriving import change_parameters, derive
 from .method import Blueprint, Method
-from .scheme import Scheme
+from .schemes.base import Scheme
 
 _step = sympy.Symbol("step", positive=True)
 _momentum, _correction, _lead = sympy.symbols("momentum correction lead", real=True)

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import sympy
 
-from flows.algebra import linear_terms, tidy
-from flows.isolation import isolate
-from flows.printing import text
-from flows.vocabulary import grad, x0
+from flows.language.algebra import linear_terms, tidy
+from flows.language.isolation import isolate
+from flows.language.printing import text
+from flows.language.vocabulary import grad, x0
 
 from .sequences import k, offset, shift, xs
 

@@ -2,7 +2,7 @@
 
 import sympy
 
-from flows.printing import text
+from flows.language.printing import text
 
 k = sympy.Symbol("k", integer=True, nonnegative=True)
 h = sympy.Symbol("h", positive=True)

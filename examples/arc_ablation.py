@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 import discretize
 from flows import problems
-from flows.plotting import literal
+from flows.display.plotting import literal
 
 STARTS, GTOL = 20, 1e-6
 VARIANTS = {

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 import discretize
 import lyapunov
-from flows.plotting import literal
+from flows.display.plotting import literal
 from flows.problems import Problem, logistic_regression
 
 MAX_STEPS = 150

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from flows.exports import lazy_exports
+from .language.exports import lazy_exports
 
 if TYPE_CHECKING:
     from . import metrics, problems
@@ -16,11 +16,11 @@ if TYPE_CHECKING:
         vanishing_damping,
     )
     from .flow import Flow
-    from .simulation import simulate
+    from .integration.simulation import simulate
+    from .language.vocabulary import Vector, dgrad, dot, gap, grad, hess, metric, norm, t, v0, x, x0, x_star
     from .status import Status
-    from .sweep_result import Sweep
-    from .sweeping import sweep
+    from .sweeps.result import Sweep
+    from .sweeps.sweeping import sweep
     from .trajectory import Trajectory
-    from .vocabulary import Vector, dgrad, dot, gap, grad, hess, metric, norm, t, v0, x, x0, x_star
 else:
     __getattr__, __dir__, __all__ = lazy_exports(__name__)

@@ -4,10 +4,10 @@ from typing import Any
 
 import sympy
 
-from . import vocabulary
 from .flow import Flow
-from .parameters import number
-from .vocabulary import Vector, grad, hess, norm, t, x, x0
+from .language import vocabulary
+from .language.parameters import number
+from .language.vocabulary import Vector, grad, hess, norm, t, x, x0
 
 _alpha, _beta = sympy.symbols("alpha beta", real=True)
 _r = sympy.Symbol("r", nonnegative=True)

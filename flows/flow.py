@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import sympy
 
-from . import vocabulary as words
-from .algebra import Kind, parse, require
-from .first_order import FirstOrderForm, first_order_form
-from .parameters import Params, bind, describe, divisors, rebind
-from .printing import display, latex, prose, text
+from .language import vocabulary as words
+from .language.algebra import Kind, parse, require
+from .language.first_order import FirstOrderForm, first_order_form
+from .language.parameters import Params, bind, describe, divisors, rebind
+from .language.printing import display, latex, prose, text
 
 
 class Flow:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax
 import numpy as np
 
-from .objective import Objective
+from .numeric.objective import Objective
 from .status import Status
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ class Trajectory:
 
     def plot(self, ax: "Axes | None" = None, *, kind: str = "auto", **style: Any) -> "Axes":
         """Draw the `"coordinates"` against time, the `"path"` over the contours of f, or the `"convergence"` of f."""
-        from .trajectory_plots import plot_trajectory
+        from .display.trajectory_plots import plot_trajectory
 
         return plot_trajectory(self, ax, kind, style)
 

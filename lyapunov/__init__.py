@@ -2,12 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from flows.exports import lazy_exports
+from flows.language.exports import lazy_exports
 
 if TYPE_CHECKING:
     from .assertion import assert_contracts
-    from .checking import check
+    from .checks.checking import check
     from .checks.energies import State
+    from .checks.report import Report
     from .classes import (
         Convex,
         FunctionClass,
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from .proofs.regions import Region, region
     from .proofs.tuning import Tuned, tune
     from .proofs.verifier import InvalidProof
-    from .report import Report
-    from .theorems import Theorem, theorem
+    from .published.theorems import Theorem, theorem
 else:
     __getattr__, __dir__, __all__ = lazy_exports(__name__)

@@ -10,8 +10,8 @@ from fractions import Fraction
 
 from flint import fmpq, fmpq_poly
 
-from discretize.quadratics import roots
-from flows.floats import simple_fraction_near
+from discretize.analysis.quadratics import roots
+from flows.language.floats import simple_fraction_near
 
 _ROUNDING = fmpq(2, 10**15)  # what some ten operations on floats near 1 can lose
 _AMPLIFIED = 1e-5  # a root that occurs three times moves by the cube root of the rounding

@@ -7,9 +7,9 @@ from typing import Any
 
 import sympy
 
-from flows.algebra import Kind, parse, require
-from flows.parameters import Params, number, rational
-from flows.vocabulary import Vector, dot, gap, grad, norm, x_star
+from flows.language.algebra import Kind, parse, require
+from flows.language.parameters import Params, number, rational
+from flows.language.vocabulary import Vector, dot, gap, grad, norm, x_star
 
 p, q = Vector("p"), Vector("q")
 

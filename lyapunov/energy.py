@@ -6,10 +6,10 @@ from typing import Any, Self
 import sympy
 
 from discretize.sequences import scalar_symbols, unify
-from flows.algebra import Kind, parse, require
-from flows.parameters import bind, substitute
-from flows.printing import display, latex, text
-from flows.vocabulary import t, x_star
+from flows.language.algebra import Kind, parse, require
+from flows.language.parameters import bind, substitute
+from flows.language.printing import display, latex, text
+from flows.language.vocabulary import t, x_star
 
 
 class Energy:

@@ -6,8 +6,8 @@ from discretize.method import Method
 from discretize.recurrence import rest_weights
 from discretize.sequences import k, xs
 from flows.flow import Flow
-from flows.parameters import substitute
-from flows.vocabulary import v0, x0
+from flows.language.parameters import substitute
+from flows.language.vocabulary import v0, x0
 
 
 def starts_anywhere(system: Method | Flow, *, failure_grows: bool = True) -> bool:

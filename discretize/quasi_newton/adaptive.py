@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from flows._xla.reductions import any_of, dot
+from flows.language.printing import display, latex, prose
 from flows.metrics import as_metric
-from flows.objective import Objective
-from flows.printing import display, latex, prose
-from flows.reductions import any_of, dot
+from flows.numeric.objective import Objective
 from flows.status import Status
 
+from ..execution.interface import Iterate
 from ..presets import ceqn
-from ..stepper import Iterate
 from .assembly import Assembled, between, choose, one_of
 from .cubic_step import CubicSteps, promised_decrease, promised_slope
 from .rounding import Extent

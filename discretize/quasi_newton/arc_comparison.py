@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from flows import vocabulary as words
+from flows.display.plotting import axes
+from flows.display.progress import progress
 from flows.flow import Flow
+from flows.integration.simulation import simulate
+from flows.language import vocabulary as words
 from flows.metrics import Frozen
-from flows.objective import Objective
-from flows.plotting import axes
-from flows.precision import double_precision
-from flows.progress import progress
-from flows.simulation import simulate
+from flows.numeric.objective import Objective
+from flows.numeric.precision import double_precision
 from flows.trajectory import Trajectory
 
-from ..comparison import Comparison, Oscillations, flat_points, oscillations
-from ..running import run
+from ..execution.comparison import Comparison, Oscillations, flat_points, oscillations
+from ..execution.running import run
 from .direction import blend
 
 if TYPE_CHECKING:

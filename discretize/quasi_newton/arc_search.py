@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from flows._xla.reductions import any_of, dot
+from flows.language.printing import display, latex, prose
 from flows.metrics.secant import unit_step
-from flows.objective import Objective
-from flows.printing import display, latex, prose
-from flows.reductions import any_of, dot
+from flows.numeric.objective import Objective
 from flows.status import Status
 
-from ..stepper import Iterate
+from ..execution.interface import Iterate
 from .assembly import Assembled, choose
 from .direction import Pair, RobustDirection
 from .paths import Arc, Line, Past, Path

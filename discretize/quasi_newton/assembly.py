@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 import sympy
 
-from flows.layout import Layout
+from flows.language.parameters import describe, is_traced, number
 from flows.metrics import Metric
 from flows.metrics.naming import short_name
-from flows.objective import Objective
-from flows.parameters import describe, is_traced, number
+from flows.numeric.layout import Layout
+from flows.numeric.objective import Objective
 
-from ..stepper import Iterate, Solver, Stepper
+from ..execution.interface import Iterate, Solver, Stepper
 
 
 def between(value: Any, name: str, low: float, high: float = np.inf, *, closed: bool = False) -> Any:

@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 import sympy
 
-from flows.algebra import linear_terms, tidy
-from flows.evaluation import Evaluator
-from flows.objective import Objective
-from flows.operators import Operator
-from flows.parameters import substitute
-from flows.vocabulary import grad, metric, norm
+from flows.language.algebra import linear_terms, tidy
+from flows.language.parameters import substitute
+from flows.language.vocabulary import grad, metric, norm
+from flows.numeric.evaluation import Evaluator
+from flows.numeric.objective import Objective
+from flows.numeric.operators import Operator
 
 from ..method import Method
 from ..presets import ceqn

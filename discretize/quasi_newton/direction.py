@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from flows._xla.reductions import dot
 from flows.metrics import BFGS, LBFGS, as_metric
 from flows.metrics.secant import Secant
-from flows.reductions import dot
 
 from .assembly import Part, between
 

@@ -10,12 +10,12 @@ import jax.numpy as jnp
 import sympy
 
 from flows import catalogue
-from flows.evaluation import Evaluator
+from flows._xla.reductions import dot
 from flows.flow import Flow
-from flows.objective import Objective
-from flows.operators import LinearMap
-from flows.reductions import dot
-from flows.vocabulary import Vector, t, x, x0
+from flows.language.vocabulary import Vector, t, x, x0
+from flows.numeric.evaluation import Evaluator
+from flows.numeric.objective import Objective
+from flows.numeric.operators import LinearMap
 
 from .. import schemes
 from ..deriving import derive

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from flows.reductions import dot, largest
+from flows._xla.reductions import dot, largest
 
 
 class Extent(NamedTuple):

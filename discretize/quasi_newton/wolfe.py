@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from flows.growth import Limits
-from flows.objective import Objective
-from flows.parameters import is_traced
-from flows.reductions import dot
+from flows._xla.reductions import dot
+from flows.language.parameters import is_traced
+from flows.numeric.growth import Limits
+from flows.numeric.objective import Objective
 
-from ..stepper import Iterate
+from ..execution.interface import Iterate
 from .assembly import Part, between, choose
 from .paths import Path
 from .rounding import Extent

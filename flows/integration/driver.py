@@ -7,8 +7,8 @@ import diffrax
 import jax
 import jax.numpy as jnp
 
-from ..growth import state_limit
-from ..slices import cost, first_budget
+from ..numeric.growth import state_limit
+from ..numeric.slices import cost, first_budget
 from ..status import Status
 from .control import Trial, Watch, first_step, judge, length, probe_error, state_error, step_end
 from .field import Field, Segment, rate

@@ -8,15 +8,15 @@ import jax
 import jax.numpy as jnp
 import sympy
 
-from .. import vocabulary as words
-from ..algebra import linear_terms
-from ..evaluation import Evaluator
-from ..first_order import FirstOrderForm
 from ..flow import Flow
-from ..functions import traced_on
-from ..metric_base import Metric, read_metric
-from ..objective import Objective
-from ..packing import pack, unpack
+from ..language import vocabulary as words
+from ..language.algebra import linear_terms
+from ..language.first_order import FirstOrderForm
+from ..metrics.base import Metric, read_metric
+from ..numeric.evaluation import Evaluator
+from ..numeric.objective import Objective
+from ..numeric.packing import pack, unpack
+from ..numeric.tracing.user_function import traced_on
 from .held import held
 from .solvers.stages import State
 from .switching.pieces import Pieces, pieces_of

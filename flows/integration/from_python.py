@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..compiling import compiled, rounded_length, single_kernel
-from ..parcel import Parcel
-from ..slices import Slices
+from .._xla.compiling import compiled, rounded_length, single_kernel
+from .._xla.parcel import Parcel
+from ..numeric.slices import Slices
 from ..status import Status
 from .control import Watch
 from .driver import Driver, Progress, Saved

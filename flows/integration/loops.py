@@ -8,7 +8,7 @@ import diffrax
 import equinox.internal as eqxi
 import jax
 
-from ..compiling import pruned, while_loop
+from .._xla.compiling import pruned, while_loop
 from ..flow import wrong_argument
 
 T = TypeVar("T")

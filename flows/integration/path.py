@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ..compiling import single_kernel
-from ..growth import Limits
+from .._xla.compiling import single_kernel
+from ..numeric.growth import Limits
 from ..status import Status
 from .driver import Progress
 from .field import Field

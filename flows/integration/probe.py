@@ -12,7 +12,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from ..operators import arbitrary_like
+from ..numeric.operators import arbitrary_like
 from .field import Field
 
 T = TypeVar("T")

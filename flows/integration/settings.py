@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..layout import Layout
-from ..parameters import count, is_traced, number
-from ..precision import is_eager, tolerance
+from ..language.parameters import count, is_traced, number
+from ..numeric.layout import Layout
+from ..numeric.precision import is_eager, tolerance
 
 SAVED_POINTS = 501
 MAX_SAVED = 2**31  # numbers

@@ -1,6 +1,6 @@
 """Matrices B that stand in for the Hessian. Pass one as `metric=`, by name or as an object."""
 
-from ..metric_base import Metric
+from .base import Metric
 from .bfgs import BFGS
 from .given import Fixed, Frozen, Function
 from .hessian import Hessian

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ..operators import Operator
-from ..reductions import dot
+from .._xla.reductions import dot
+from ..numeric.operators import Operator
 from .dense import refuse_large
 from .secant import Secant, curvature_of
 

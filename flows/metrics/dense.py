@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
 
-from ..operators import Operator
+from ..numeric.operators import Operator
 
 MAX_DENSE = 10_000
 

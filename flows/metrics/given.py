@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 
-from ..functions import UserFunction
-from ..metric_base import Metric
-from ..objective import Objective
-from ..operators import Operator
-from ..parameters import is_traced
+from ..language.parameters import is_traced
+from ..numeric.objective import Objective
+from ..numeric.operators import Operator
+from ..numeric.tracing.user_function import UserFunction
+from .base import Metric
 from .dense import dense_operator, refuse_large
 
 

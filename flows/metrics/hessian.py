@@ -6,9 +6,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from ..metric_base import Metric
-from ..objective import Objective
-from ..operators import DENSE_LIMIT, LinearMap, Operator
+from ..numeric.objective import Objective
+from ..numeric.operators import DENSE_LIMIT, LinearMap, Operator
+from .base import Metric
 from .dense import dense_operator
 
 _MAX_ITERATIONS = 20_000

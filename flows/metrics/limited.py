@@ -6,8 +6,8 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from ..operators import LinearMap, Operator
-from ..parameters import count
+from ..language.parameters import count
+from ..numeric.operators import LinearMap, Operator
 from .secant import Secant, curvature_of, unit_step
 
 PAIRS = 30

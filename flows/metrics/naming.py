@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..flow import wrong_argument
-from ..metric_base import Metric
+from .base import Metric
 from .bfgs import BFGS
 from .given import Fixed, Function
 from .hessian import Hessian

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 
-from ..metric_base import Metric, read_metric
-from ..objective import Objective
-from ..operators import Operator
-from ..parameters import count
+from ..language.parameters import count
+from ..numeric.objective import Objective
+from ..numeric.operators import Operator
+from .base import Metric, read_metric
 from .limited import PAIRS, LimitedMemory, refuse_many
 from .secant import Secant
 

@@ -6,10 +6,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from ..metric_base import Metric
-from ..objective import Objective
-from ..operators import LinearMap, Operator
-from ..reductions import dot
+from .._xla.reductions import dot
+from ..numeric.objective import Objective
+from ..numeric.operators import LinearMap, Operator
+from .base import Metric
 
 
 class Secant(Metric):

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
-from ..parameters import count, number
+from ..language.parameters import count, number
 from .problem import Problem
 
 

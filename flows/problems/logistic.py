@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.linalg import svds
 
-from ..parameters import number
+from ..language.parameters import number
 from .libsvm import read_libsvm
 from .problem import Problem
 from .sparse_rows import pack_rows

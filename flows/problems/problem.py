@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..alignment import aligned
-from ..precision import double_precision, is_eager
+from .._xla.alignment import aligned
+from ..numeric.precision import double_precision, is_eager
 
 
 @jax.tree_util.register_pytree_node_class

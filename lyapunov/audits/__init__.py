@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from discretize.quasi_newton import ArcSearch
-from flows.precision import double_precision
+from flows.numeric.precision import double_precision
 from flows.trajectory import Trajectory
 
 from .arc import ArcAudit, audit_arc_search

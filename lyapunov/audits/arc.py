@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from discretize.quasi_newton.direction import blend
-from flows.plotting import axes
+from flows.display.plotting import axes
 from flows.trajectory import Origin
 
 from .base import EPS, SLACK, Audit, Test, lengths, per_step, revisit, rowwise

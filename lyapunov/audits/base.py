@@ -10,7 +10,7 @@ import numpy as np
 
 from discretize.quasi_newton.rounding import Extent
 from discretize.sequences import k, xs
-from flows.objective import Objective
+from flows.numeric.objective import Objective
 from flows.trajectory import Origin
 
 if TYPE_CHECKING:

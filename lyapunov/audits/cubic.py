@@ -9,10 +9,10 @@ import numpy as np
 from discretize.method import Method
 from discretize.quasi_newton import AdaptiveCEQN
 from discretize.quasi_newton.cubic_step import cubic_numbers, promised_decrease, promised_slope
-from flows.functions import traced_on
+from flows.display.plotting import axes
+from flows.language.parameters import number
 from flows.metrics import as_metric
-from flows.parameters import number
-from flows.plotting import axes
+from flows.numeric.tracing.user_function import traced_on
 from flows.trajectory import Origin
 
 from .base import EPS, SLACK, Audit, Test, per_step, revisit, rowwise

@@ -9,10 +9,10 @@ import numpy as np
 
 from discretize.quasi_newton.adaptive import damped_pair
 from discretize.quasi_newton.cubic_step import CubicSteps
+from flows.display.progress import progress
 from flows.metrics import Metric
-from flows.objective import Objective
-from flows.operators import matrix_of
-from flows.progress import progress
+from flows.numeric.objective import Objective
+from flows.numeric.operators import matrix_of
 
 from .base import Visited
 

@@ -9,14 +9,14 @@ import numpy as np
 import sympy
 
 from discretize.sequences import k, offset, xs
-from flows import vocabulary as words
-from flows.evaluation import Evaluator
-from flows.functions import UserFunction
 from flows.integration.field import Field, make_field, rate
-from flows.layout import Layout
-from flows.objective import Objective
-from flows.parameters import rational
-from flows.printing import text
+from flows.language import vocabulary as words
+from flows.language.parameters import rational
+from flows.language.printing import text
+from flows.numeric.evaluation import Evaluator
+from flows.numeric.layout import Layout
+from flows.numeric.objective import Objective
+from flows.numeric.tracing.user_function import UserFunction
 from flows.trajectory import Origin
 
 from ..energy import Energy

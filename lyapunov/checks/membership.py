@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 import sympy
 
-from flows.evaluation import Evaluator
-from flows.objective import Objective
-from flows.vocabulary import gap, grad, x_star
+from flows.language.vocabulary import gap, grad, x_star
+from flows.numeric.evaluation import Evaluator
+from flows.numeric.objective import Objective
 
 from ..classes import FunctionClass, p, q
 from .minimiser import EPS, Minimiser

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.optimize
 from scipy.sparse.linalg import LinearOperator, minres
 
-from flows.objective import Objective
+from flows.numeric.objective import Objective
 
 EPS = float(np.finfo(float).eps)
 _CLOSE = 1e-3  # a given x* this near a minimiser, as a share of the way from the start, is a rounded one

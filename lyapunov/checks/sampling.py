@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 import sympy
 
-from flows import vocabulary as words
+from flows.language import vocabulary as words
 
 _SAMPLES = 4
 _SAFETY = 16

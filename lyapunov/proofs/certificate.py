@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from flint import fmpq
 
-from flows.printing import display, prose, text
-from flows.vocabulary import Vector
+from flows.language.printing import display, prose, text
+from flows.language.vocabulary import Vector
 
 from ..classes import FunctionClass
 from ..energy import Energy

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import fmpq
 
-from flows.parameters import number
+from flows.language.parameters import number
 
 from ..claims import allowance, exact_levels_near, misses_by_rounding
 from ..classes import FunctionClass

@@ -8,7 +8,7 @@ from typing import Any
 
 from discretize.method import Method
 from flows.flow import Flow
-from flows.vocabulary import Vector
+from flows.language.vocabulary import Vector
 
 
 class Family:

@@ -8,7 +8,7 @@ from typing import Any
 import sympy
 from flint import fmpq, fmpq_poly
 
-from discretize.quadratics import real_roots
+from discretize.analysis.quadratics import real_roots
 from flows.flow import wrong_argument
 
 from ..classes import FunctionClass

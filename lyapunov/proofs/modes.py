@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from flint import fmpq, fmpq_mat, fmpq_poly
 
-from discretize.quadratics import inside_unit_disc, roots, squared_radius
+from discretize.analysis.quadratics import inside_unit_disc, roots, squared_radius
 
 from .forms import Vector, grad_name
 from .members import Interval

@@ -13,12 +13,12 @@ from flint import fmpq
 from discretize.method import Method
 from discretize.recurrence import Recurrence
 from discretize.sequences import k, offset, shift
-from flows import vocabulary as words
-from flows.algebra import Kind, kind, linear_terms
-from flows.floats import fraction
 from flows.flow import Flow, wrong_argument
-from flows.parameters import Params, rational, substitute
-from flows.printing import text
+from flows.language import vocabulary as words
+from flows.language.algebra import Kind, kind, linear_terms
+from flows.language.floats import fraction
+from flows.language.parameters import Params, rational, substitute
+from flows.language.printing import text
 
 from .forms import ONE, STAR, Formula, Scalar, Vector, atom, combination, grad_name, gradient, weighted_sum
 from .points import Points

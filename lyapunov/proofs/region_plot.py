@@ -9,7 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import ListedColormap, LogNorm
 from matplotlib.patches import Patch
 
-from flows.plotting import axes
+from flows.display.plotting import axes
 
 if TYPE_CHECKING:
     from .regions import Region

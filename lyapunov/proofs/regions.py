@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from flows.parameters import number
-from flows.progress import progress
+from flows.display.progress import progress
+from flows.language.parameters import number
 
 from ..classes import FunctionClass
-from ..theorems import Theorem, theorem
+from ..published.theorems import Theorem, theorem
 from .certificate import Certificate
 from .certifying import certify
 from .families import Family

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 
-from flows.parameters import count, number
-from flows.progress import progress
+from flows.display.progress import progress
+from flows.language.parameters import count, number
 
 from ..classes import FunctionClass
 from .certificate import Certificate

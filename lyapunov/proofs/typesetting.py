@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import sympy
 from flint import fmpq
 
-from flows.printing import escape
+from flows.language.printing import escape
 
 from ..classes import FunctionClass
 from .forms import STAR, Formula, Scalar, Vector, atom

@@ -6,7 +6,7 @@ import sympy
 from flint import fmpq
 
 from discretize.sequences import k
-from flows import vocabulary as words
+from flows.language import vocabulary as words
 
 from .forms import STAR, Formula, Vector, grad_name
 from .statement import System

@@ -2,10 +2,10 @@
 
 import sympy
 
-from flows.vocabulary import gap, grad, norm, t, x, x_star
+from flows.language.vocabulary import gap, grad, norm, t, x, x_star
 
-from ..recognition import Damping
 from .hypotheses import Constants, Outcome, unmet
+from .recognition import Damping
 
 
 def theorem_5(flow: Damping, constants: Constants) -> Outcome:

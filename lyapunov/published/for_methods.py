@@ -7,11 +7,11 @@ import numpy as np
 import sympy
 
 from discretize.sequences import k, xs
-from flows.parameters import number, rational
-from flows.vocabulary import gap, grad, norm, x_star
+from flows.language.parameters import number, rational
+from flows.language.vocabulary import gap, grad, norm, x_star
 
-from ..recognition import Inertia
 from .hypotheses import Constants, Outcome, unmet
+from .recognition import Inertia
 
 _MOVE = xs[k] - xs[k - 1]
 

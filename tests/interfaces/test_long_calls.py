@@ -10,8 +10,8 @@ import numpy as np
 from closed_forms import wavy
 
 from discretize import arc_bfgs, heavy_ball, minimize, run
-from flows import slices
-from flows.progress import progress
+from flows.display.progress import progress
+from flows.numeric import slices
 
 
 def test_the_first_budget_falls_with_the_work_in_a_step():

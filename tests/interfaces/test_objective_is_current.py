@@ -19,9 +19,9 @@ import discretize
 import flows
 import lyapunov
 from flows import grad, metric, t, x
-from flows.compiling import compiled
-from flows.objective import read_problem
-from flows.precision import double_precision
+from flows._xla.compiling import compiled
+from flows.numeric.objective import read_problem
+from flows.numeric.precision import double_precision
 
 STEP = discretize.gradient_descent(1)
 G = flows.gradient_flow()
@@ -296,7 +296,7 @@ def test_a_jitted_f_and_a_built_in_problem_are_not_traced_again(monkeypatch):
 
     problem = flows.problems.quadratic([1.0])
     assert minimiser(f, args=1.0) == 1 and discretize.run(STEP, problem, [3.0], 1).x == 0
-    monkeypatch.setattr("flows.functions._afresh", None)
+    monkeypatch.setattr("flows.numeric.tracing.user_function._afresh", None)
     assert minimiser(f, args=2.0) == 2 and discretize.run(STEP, flows.problems.quadratic([0.5]), [3.0], 1).x == 1.5
     assert len(calls) == 1
 
@@ -320,7 +320,7 @@ def test_what_f_captured_is_not_kept_alive():
 
 
 def test_compiled_code_is_dropped_when_there_is_too_much(monkeypatch):
-    monkeypatch.setattr("flows.compiling._KEPT", 2)
+    monkeypatch.setattr("flows._xla.compiling._KEPT", 2)
     evaluate = compiled()(lambda objective, z: objective.value(z))
 
     @double_precision

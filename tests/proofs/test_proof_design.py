@@ -13,7 +13,8 @@ from matplotlib.figure import Figure
 
 import discretize
 import flows
-from discretize import quadratics, schemes
+from discretize import schemes
+from discretize.analysis import quadratics
 from lyapunov import StronglyConvex, StronglyQuasiconvex, region, tune
 
 CONVEX, NONCONVEX = StronglyConvex(1, 10), StronglyQuasiconvex(0.5, 6)

@@ -11,7 +11,7 @@ import flows
 from discretize.quasi_newton import Arc, ArcSearch, ArcWolfe, Line, RobustDirection
 from discretize.quasi_newton.direction import least_gamma
 from flows import problems
-from flows.precision import double_precision
+from flows.numeric.precision import double_precision
 
 ROSENBROCK = problems.rosenbrock()
 

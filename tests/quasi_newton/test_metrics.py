@@ -9,8 +9,8 @@ from scipy.integrate import solve_ivp
 import discretize
 import flows
 from flows import Status, metrics, problems
-from flows.objective import read_problem
-from flows.operators import DENSE_LIMIT, matrix_of
+from flows.numeric.objective import read_problem
+from flows.numeric.operators import DENSE_LIMIT, matrix_of
 
 N = 5
 

@@ -8,7 +8,7 @@ import sympy
 import discretize
 import flows
 from flows import grad, hess, t, x
-from flows.printing import latex, text
+from flows.language.printing import latex, text
 
 a, b = sympy.symbols("a b", positive=True)
 v, acceleration = x.diff(t), x.diff(t, 2)

@@ -8,7 +8,7 @@ from closed_forms import bowl
 import flows
 from flows import Status, grad, simulate, t, x
 from flows.integration import driver
-from flows.slices import Slices
+from flows.numeric.slices import Slices
 
 BALL = flows.heavy_ball(1)
 

@@ -38,7 +38,7 @@ def test_a_grid_of_flows_and_starts_matches_the_closed_form_and_new_numbers_comp
 
 @pytest.mark.parametrize("lanes", [1, 4])
 def test_stiff_and_diverging_members_spoil_no_others(lanes, monkeypatch):
-    monkeypatch.setattr("flows.sweeping._lanes", lambda *_, **__: lanes)  # 4 is how an accelerator works
+    monkeypatch.setattr("flows.sweeps.sweeping._lanes", lambda *_, **__: lanes)  # 4 is how an accelerator works
     result = sweep(FLOW, bowl, [1.0], {"beta": [0.01, 1e4, -1, 0.02, 0.03]}, t1=2, args=100.0)
     assert result.status.tolist() == [Status.FINISHED] * 2 + [Status.DIVERGED] + [Status.FINISHED] * 2
     assert result.values.mask.tolist() == [False, False, True, False, False]

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ...operators import DENSE_LIMIT
+from ...numeric.operators import DENSE_LIMIT
 from .stages import StagedSolver, Stages, State, add_scaled, interpolation, weighted_sum, with_stage
 
 _TABLEAU = diffrax.Tsit5.tableau

@@ -7,7 +7,7 @@ tolerance, so a path that passes near a saddle point would stay there.
 import jax
 import jax.numpy as jnp
 
-from ...operators import DENSE_LIMIT, LinearMap, arbitrary_like, matrix_of
+from ...numeric.operators import DENSE_LIMIT, LinearMap, arbitrary_like, matrix_of
 from ..field import Field, rate
 from .shifted_jacobian import TINY, factorised, joined_shifted, reduced_shifted
 from .stages import State

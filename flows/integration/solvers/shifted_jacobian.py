@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import lu_factor, lu_solve
 
-from ...operators import DENSE_LIMIT, LinearMap, matrix_of, solve_linear
+from ...numeric.operators import DENSE_LIMIT, LinearMap, matrix_of, solve_linear
 from ..field import Field
 from .stages import State
 

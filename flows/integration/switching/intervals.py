@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import sympy
 
-from ...evaluation import FUNCTIONS, SPELT_OUT, Evaluator
-from ...vocabulary import t
+from ...language.vocabulary import t
+from ...numeric.evaluation import FUNCTIONS, SPELT_OUT, Evaluator
 
 Bounds = tuple[jax.Array, jax.Array]
 

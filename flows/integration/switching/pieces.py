@@ -11,11 +11,11 @@ import sympy
 from sympy.core.function import Application
 from sympy.core.relational import Relational
 
-from ... import vocabulary as words
-from ...algebra import reduce_coefficient
-from ...first_order import FirstOrderForm
-from ...printing import text
-from ...vocabulary import t
+from ...language import vocabulary as words
+from ...language.algebra import reduce_coefficient
+from ...language.first_order import FirstOrderForm
+from ...language.printing import text
+from ...language.vocabulary import t
 
 _JUMPS = (sympy.Heaviside, sympy.sign, sympy.floor, sympy.ceiling, sympy.frac, sympy.Mod, sympy.atan2, sympy.acot)
 _WORDS = (words.grad, words.hess, words.dgrad, words.metric, words.norm, words.dot)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import sympy
 
-from ...evaluation import FUNCTIONS, Evaluator
+from ...numeric.evaluation import FUNCTIONS, Evaluator
 from ..field import Field, Segment
 from ..held import held
 from .intervals import bounds

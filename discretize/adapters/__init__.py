@@ -1,0 +1,1 @@
+"""Any method as an optimizer for SciPy or optax."""

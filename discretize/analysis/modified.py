@@ -1,0 +1,93 @@
+"""From an iteration back to a flow."""
+
+from functools import lru_cache
+
+import sympy
+
+from flows.flow import Flow, wrong_argument
+from flows.language import vocabulary as words
+from flows.language.algebra import linear_terms
+from flows.language.parameters import count
+
+from ..method import Method
+from ..recurrence import Recurrence
+from ..sequences import k, t0, xs
+from .backward_error import POSITION, VELOCITY, Curve, start_curve
+from .series import Expansion, Series, single
+from .step_family import SCALE, family_of
+
+MAX_ORDER = 4
+
+
+def modified_flow(method: Method, order: int = 1) -> Flow:
+    """The flow that a constant-coefficient method follows up to an error of h^(order + 1), with the matching start.
+
+    It is the method's own flow plus corrections in h, h², …, h^order. Iterate k belongs to the time k·h.
+    """
+    if not isinstance(method, Method):
+        raise TypeError(f"method must be a recurrence, from derive, a preset or Method; got {wrong_argument(method)}")
+    if count(order, "order") > MAX_ORDER:
+        raise ValueError(f"order must be at most {MAX_ORDER}, got {order}")
+    recurrence, step, unit, params = family_of(method)
+    if sympy.Tuple(*recurrence.solved.values()).has(words.t, words.x0):
+        raise ValueError(f"modified_flow needs constant coefficients, but those of {method.name} change with k")
+    zeros = {symbol: sympy.S.Zero for symbol, value in params.items() if isinstance(value, int | float) and value == 0}
+    solved, start = (
+        tuple((e, f.xreplace(zeros)) for e, f in part.items()) for part in (recurrence.solved, recurrence.start)
+    )
+    try:
+        equation, initial = _expand(solved, recurrence.implicit, recurrence.state, start, step, unit, order)
+    except ValueError as error:
+        raise ValueError(f"{method.name} has no modified flow: {error}") from None
+    used = sympy.Tuple(equation, *initial).free_symbols
+    values = {symbol: value for symbol, value in params.items() if symbol in used}
+    return Flow(equation, values, initial=initial, name=f"modified {method.name}")
+
+
+@lru_cache(maxsize=128)
+def _expand(
+    solved: tuple[tuple[sympy.Indexed, sympy.Expr], ...],
+    implicit: tuple[sympy.Indexed, ...],
+    state: tuple[sympy.Indexed, ...],
+    start: tuple[tuple[sympy.Indexed, sympy.Expr], ...],
+    step: sympy.Symbol,
+    unit: sympy.Expr,
+    order: int,
+) -> tuple[sympy.Expr, tuple[sympy.Expr, ...]]:
+    curve = start_curve(Recurrence(dict(solved), implicit, state, dict(start)), step, unit)
+    if len(state) > curve.order:
+        raise ValueError("it remembers more than its flow does, so no start matches its first steps")
+    for power in range(1, order + 1):
+        curve.extend(power)
+    position = curve.recurrence.start[xs[k]]
+    initial = [position] if curve.order == 1 else [position, _readable(_start_velocity(curve, order), step)]
+    highest = _readable(curve.highest, step).xreplace({POSITION: words.x, VELOCITY: words.x.diff(words.t)})
+    equation = sympy.Add(words.x.diff(words.t, curve.order), *(-term for term in sympy.Add.make_args(highest)))
+    return equation.xreplace({SCALE: 1}), tuple(part.xreplace({SCALE: 1, t0: 0}) for part in initial)
+
+
+def _start_velocity(curve: Curve, order: int) -> Series:
+    """The x'(0) at which the curve also passes through the second entry of the method's first state."""
+    entry, expansion = curve.recurrence.state[1], Expansion(curve.step, order + 1)
+    along = expansion.expression(curve.entry(entry, expansion))
+    slope = sympy.expand(linear_terms(along)[VELOCITY]).as_leading_term(curve.step)
+    position, velocity = expansion.of(curve.recurrence.start[xs[k]], {}), single(words.v0)
+    for _ in range(order + 1):
+        miss = expansion.of(along - curve.recurrence.start[entry], {POSITION: position, VELOCITY: velocity})
+        velocity = Expansion(curve.step, order).combine((1, velocity), (-1 / slope, miss))
+    return velocity
+
+
+def _readable(series: Series, step: sympy.Symbol) -> sympy.Expr:
+    """One term for each vector, with hess(p)·u for dgrad(p, u) wherever that is unambiguous."""
+    vector = Expansion(step, 0).expression(series)
+    centres = {atom.args[0] for atom in vector.atoms(words.dgrad)}
+
+    def plain(centre: sympy.Expr, *directions: sympy.Expr) -> sympy.Expr:
+        simple = len(directions) == 1 and len(centres) == 1
+        return words.hess(centre) * directions[0] if simple else words.dgrad(centre, *sorted(directions, key=str))
+
+    terms = linear_terms(vector).items()
+    return sympy.Add(
+        *(sympy.collect(sympy.expand(c), step, sympy.factor) * a.replace(words.dgrad, plain) for a, c in terms)
+    )

@@ -1,0 +1,1 @@
+"""Running methods with JAX: steppers, and the loops that drive them."""

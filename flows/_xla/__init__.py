@@ -1,0 +1,1 @@
+"""Every workaround for JAX or XLA. Nothing here imports the rest of the library."""

@@ -1,0 +1,158 @@
+"""The function being minimised, on flat vectors."""
+
+import warnings
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import sympy
+from jax.sharding import AxisType, NamedSharding
+
+from .._xla.compiling import compiled
+from ..language.parameters import is_traced
+from .layout import Layout, read_start
+from .tracing.survey import is_rounded
+from .tracing.user_function import UserFunction
+
+_COMPARED = 8  # points at which f is compared with what it was
+_SINGLE_EPS = float(np.finfo(np.float32).eps)
+
+
+class Facts(NamedTuple):
+    small: bool  # all its arrays are
+    modest: bool  # it is small, or gains nothing from XLA's slower way of compiling
+
+
+@jax.tree_util.register_pytree_node_class
+class Objective:
+    """f and its derivatives as functions of a flat vector. It is a pytree, so compiled code takes it as data."""
+
+    __slots__ = ("function", "layout")
+
+    def __init__(self, function: UserFunction, layout: Layout) -> None:
+        self.function, self.layout = function, layout
+
+    @property
+    def facts(self) -> Facts:
+        survey, size = self.function.code.survey, self.layout.size
+        small = survey is not None and size <= 2000 and survey.fits_one_kernel
+        return Facts(small, small or (survey is not None and size <= 2**15 and survey.dense))
+
+    def value(self, x: jax.Array) -> jax.Array:
+        return jnp.asarray(self.function(self.layout.unflatten(x)), x.dtype).reshape(())
+
+    def value_and_grad(self, x: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return jax.value_and_grad(self.value)(x)
+
+    def grad(self, x: jax.Array) -> jax.Array:
+        return jax.grad(self.value)(x)
+
+    def hvp(self, x: jax.Array, v: jax.Array) -> jax.Array:
+        return jax.jvp(self.grad, (x,), (v,))[1]
+
+    def hessian(self, x: jax.Array) -> jax.Array:
+        return jax.jacfwd(self.grad)(x)
+
+    def refuse_bad_start(self, x0: Any) -> None:
+        """Raise if f or its gradient is not finite at x0. Callers ask only after a failure, which saves a gradient."""
+        value, gradient = _value_and_grad(self, x0)
+        shown = np.array2string(np.asarray(x0), threshold=8)
+        if not np.isfinite(value):
+            raise ValueError(f"f is {value} at x0 = {shown}; start inside the domain of f")
+        if not np.isfinite(gradient).all():
+            raise ValueError(
+                f"the gradient of f is not finite at x0 = {shown}; start elsewhere, or write f so that JAX can "
+                "differentiate it there, such as jnp.sum(x**2) for jnp.linalg.norm(x)**2"
+            )
+
+    def warn_if_rounded(self, name: str, tolerance: Any) -> None:
+        finer = self.layout.dtype == np.float64 and not is_traced(tolerance) and tolerance < _SINGLE_EPS
+        if finer and self._is_rounded():
+            warnings.warn(
+                f"f holds numbers that were rounded to float32, so it is not accurate to {name}={tolerance:g}; "
+                "build its arrays with NumPy, which keeps float64",
+                stacklevel=4,
+            )
+
+    def _is_rounded(self) -> bool:
+        survey = self.function.code.survey
+        if survey is None:
+            return False
+        return survey.result.dtype == np.float32 or survey.rounded or any(map(is_rounded, self.function.data))
+
+    def still_gives(self, points: np.ndarray, values: np.ndarray) -> bool:
+        """Whether f, with all that it reads now, has these values. An objective keeps what f read when it was made."""
+        now = Objective(self.function.traced(self.layout.example), self.layout)
+        rows = np.linspace(0, len(points) - 1, _COMPARED).astype(int)
+        found, then = (
+            np.asarray(_values(objective, points[rows], quick=self.facts.modest)) for objective in (now, self)
+        )
+        # The arrays in `args` are not copied, so a change in them shows only against what was recorded.
+        return bool(np.allclose([*found, found[0]], [*then, values[0]], rtol=1e-7, atol=1e-12, equal_nan=True))
+
+    def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[Any, Layout]]:
+        return self.function.data, (self.function.code, self.layout)
+
+    @classmethod
+    def tree_unflatten(cls, fixed: tuple[Any, Layout], data: tuple[Any, ...]) -> "Objective":
+        return cls(UserFunction(fixed[0], tuple(data)), fixed[1])
+
+
+_value_and_grad = compiled()(Objective.value_and_grad)
+
+
+@compiled()
+def _values(objective: Objective, points: jax.Array) -> jax.Array:
+    return jax.lax.map(objective.value, points)
+
+
+def read_problem(f: Any, x0: Any, args: Any = ()) -> tuple[Objective, Any]:
+    """`f(x, *args)` as a checked objective, and x0 as a flat vector."""
+    if not callable(f):
+        raise TypeError(f"f must be a function of x, got {f!r}")
+    if isinstance(f, FunctionType) and f.__name__[0] != "_" and str(f.__module__).startswith("flows.problems."):
+        raise TypeError(f"f is the factory {f.__name__} itself; call it first, as in problems.{f.__name__}(...)")
+    layout, start = read_start(x0)
+    function = _trace(f, args if isinstance(args, tuple) else (args,), layout)
+    assert function.code.survey is not None
+    result = function.code.survey.result
+    if getattr(result, "size", None) != 1 or jnp.issubdtype(result.dtype, jnp.complexfloating):
+        found = jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", result)
+        raise ValueError(f"f must return one real scalar, but it returned {found}; sum its terms")
+    return Objective(function, layout), start
+
+
+def _trace(f: Any, args: tuple[Any, ...], layout: Layout) -> UserFunction:
+    try:
+        return UserFunction.of(f, _with_automatic_sharding(args)).traced(layout.example)
+    except Exception as error:
+        for path, leaf in jax.tree.leaves_with_path(args):
+            if isinstance(leaf, sympy.Basic | sympy.MatrixBase):
+                raise TypeError(
+                    f"args{jax.tree_util.keystr(path)} is the SymPy expression {leaf}, but args must hold numbers "
+                    "and arrays. f cannot depend on t or on a parameter; write that into the equation"
+                ) from error
+        if isinstance(error, jax.errors.TracerArrayConversionError | jax.errors.ConcretizationTypeError):
+            raise TypeError(
+                "JAX cannot trace f: write it with jax.numpy, not NumPy or math, and with jnp.where, not `if` on x. "
+                "For a NumPy-only function use scipy.optimize.minimize(f, x0, method=discretize.as_scipy(method))"
+            ) from error
+        raise
+
+
+def _with_automatic_sharding(args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Outside `jax.set_mesh` an explicitly sharded array does not mix with the solvers' own. No data moves here."""
+
+    def is_explicit(leaf: object) -> bool:
+        sharding = leaf.sharding if isinstance(leaf, jax.Array) and not is_traced(leaf) else None
+        return isinstance(sharding, NamedSharding) and bool(sharding.mesh.explicit_axes)
+
+    def relabel(array: Any) -> jax.Array:
+        mesh = array.sharding.mesh.update(axis_types=(AxisType.Auto,) * len(array.sharding.mesh.axis_names))
+        return jax.device_put(array, NamedSharding(mesh, array.sharding.spec))
+
+    if not any(map(is_explicit, jax.tree.leaves(args))) or not jax.sharding.get_abstract_mesh().empty:
+        return args
+    return jax.tree.map(lambda leaf: relabel(leaf) if is_explicit(leaf) else leaf, args)

@@ -1,0 +1,58 @@
+"""Float64 for calls from plain Python, and the caller's dtype under a JAX transformation."""
+
+import functools
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+import numpy as np
+from jax.extend.core import get_opaque_trace_state
+
+from .._xla.array_aliases import aliased_arrays
+from ..language.parameters import is_traced, number
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_promoted = ContextVar("promoted", default=False)  # float64 is on only because we switched it on
+
+with jax.core.eval_context():
+    _TOP_LEVEL = get_opaque_trace_state()
+
+
+def is_eager() -> bool:
+    """Whether we were called from plain Python, outside jit, vmap and grad."""
+    return bool(get_opaque_trace_state() == _TOP_LEVEL)
+
+
+def caller_has_float64() -> bool:
+    """Whether JAX makes float64 in the code that called the library."""
+    return bool(jax.enable_x64.value) and not _promoted.get()
+
+
+def double_precision(function: Callable[P, R]) -> Callable[P, R]:
+    @functools.wraps(function)
+    def wrapped(*args: P.args, **kwargs: P.kwargs) -> R:
+        if jax.config.jax_disable_jit:  # type: ignore[attr-defined]
+            # the solvers' loops exist only as compiled code
+            with jax.disable_jit(False):
+                return wrapped(*args, **kwargs)
+        if not is_eager():
+            return function(*args, **kwargs)
+        token = _promoted.set(not caller_has_float64())
+        try:
+            with jax.enable_x64(True), aliased_arrays:
+                return function(*args, **kwargs)
+        finally:
+            _promoted.reset(token)
+
+    return wrapped
+
+
+def tolerance(value: Any, name: str, dtype: np.dtype, double: float, single: float) -> Any:
+    """A tolerance as given, or the default for the dtype."""
+    if value is None:
+        return double if dtype == np.float64 else single
+    value = number(value, name, minimum=0)
+    return value if is_traced(value) else float(value)

@@ -1,0 +1,1 @@
+"""Users' functions as data for compiled code, keyed on what they compute now."""

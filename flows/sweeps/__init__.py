@@ -1,0 +1,1 @@
+"""A simulation or a run for every point of a grid."""

@@ -7,7 +7,7 @@ import sympy
 
 from flows import catalogue
 from flows.flow import Flow
-from flows.language.parameters import is_traced, number, rational
+from flows.language.parameters import exact_value, is_symbolic, is_traced, number
 from flows.language.vocabulary import grad, t, x
 
 from . import schemes
@@ -76,13 +76,13 @@ def triple_momentum(mu: Any, L: Any) -> Method:
 
     Its parameters are `step`, `momentum` and `lead`: the gradient is taken `lead` last steps ahead.
     """
-    mu, L = number(mu, "mu", positive=True), number(L, "L", positive=True)
+    mu, L = (c if is_symbolic(c) else number(c, name, positive=True) for name, c in (("mu", mu), ("L", L)))
     if is_traced(mu) or is_traced(L):
         rho = 1 - (mu / L) ** 0.5
-    elif mu > L:
-        raise ValueError(f"mu must not exceed L, got mu={mu} and L={L}")
     else:
-        mu, L = rational(mu), rational(L)
+        mu, L = exact_value(mu), exact_value(L)
+        if (mu - L).is_positive:
+            raise ValueError(f"mu must not exceed L, got mu={mu} and L={L}")
         rho = 1 - sympy.sqrt(mu / L)
     momentum = rho**2 / (2 - rho)
     return _method(_leading_gradient(), "triple_momentum", (1 + rho) / L, momentum, momentum / (1 + rho))

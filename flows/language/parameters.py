@@ -43,6 +43,17 @@ def _is_tracer_type(kind: type) -> bool:
     return any(base.__name__ == "Tracer" for base in kind.__mro__)
 
 
+def is_symbolic(value: object) -> bool:
+    """Whether a value is a formula in symbols, for a proof that covers all their values."""
+    return isinstance(value, sympy.Expr) and bool(value.free_symbols)
+
+
+def refuse_symbols(params: Params) -> None:
+    for symbol, value in params.items():
+        if is_symbolic(value):
+            raise ValueError(f"the parameter {symbol} has no value, only the formula {value}; give it a number")
+
+
 def number(value: Any, name: str, *, minimum: float | None = None, positive: bool = False) -> Any:
     """A finite real as an int, a Fraction or a float. An irrational is rounded here, once. Tracers pass."""
     if type(value) not in (float, int):
@@ -88,12 +99,21 @@ def rational(value: Any) -> sympy.Rational:
     return sympy.Rational(fraction(value) if isinstance(value, float) else value)
 
 
+def exact_value(value: Any) -> sympy.Expr:
+    """A rational, or a formula in symbols with rationals for its floats."""
+    if not is_symbolic(value):
+        return rational(value)
+    if any(isinstance(symbol, Vector) or symbol.name in ("k", "t") for symbol in value.free_symbols):
+        raise ValueError(f"a parameter is a number or a formula in constant symbols, got {value}")
+    return value.xreplace({number: rational(float(number)) for number in value.atoms(sympy.Float)})
+
+
 def substitute(expression: sympy.Expr, params: Params, within: sympy.Basic | None = None) -> sympy.Expr:
     """An expression with exact values for its scalar parameters, and close rationals for its irrationals.
 
     Give the whole system as `within` when its coefficients are read one by one, so that all are rounded alike.
     """
-    values = {symbol: rational(value) for symbol, value in params.items() if not isinstance(symbol, Vector)}
+    values = {symbol: exact_value(value) for symbol, value in params.items() if not isinstance(symbol, Vector)}
     return round_irrationals(put_in(expression, values), None if within is None else put_in(within, values))
 
 
@@ -104,6 +124,8 @@ def value_of(expression: sympy.Expr, params: Params) -> Any:
     used = {symbol: params[symbol] for symbol in expression.free_symbols}
     if any(map(is_traced, used.values())):
         return sympy.lambdify(list(used), expression, "jax", dummify=True)(*used.values())
+    if any(map(is_symbolic, used.values())):
+        return substitute(expression, used)
     exact = quick_value(expression, used) if is_quick(expression) else substitute(expression, used)
     return int(exact) if exact.denominator == 1 else float(exact)
 
@@ -138,6 +160,8 @@ def bind(
 
 
 def _as_declared(symbol: sympy.Symbol, value: Any, positive: bool) -> Any:
+    if is_symbolic(value):
+        return exact_value(value)
     value = number(value, symbol.name, minimum=0 if symbol.is_nonnegative else None, positive=positive)
     for fact in _declarations(symbol):
         if not is_traced(value) and not getattr(rational(value), f"is_{fact}"):
@@ -155,7 +179,7 @@ def _declarations(symbol: sympy.Symbol) -> tuple[str, ...]:
 
 def _require_positive(expression: sympy.Expr, params: Params) -> None:
     used = {symbol: params[symbol] for symbol in expression.free_symbols}
-    if any(map(is_traced, used.values())):
+    if any(is_traced(value) or is_symbolic(value) for value in used.values()):
         return
     if not put_in(expression, {symbol: rational(value) for symbol, value in used.items()}).is_positive:
         raise ValueError(f"{expression} must be positive, but is not for {describe(used)}")
@@ -181,6 +205,6 @@ def describe(params: Params) -> str:
     def show(value: Any) -> str:
         if isinstance(value, float):
             return f"{value:.6g}"
-        return str(value) if isinstance(value, int | Fraction) else "…"
+        return str(value) if isinstance(value, int | Fraction) or is_symbolic(value) else "…"
 
     return ", ".join(f"{symbol}={show(value)}" for symbol, value in params.items())

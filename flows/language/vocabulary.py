@@ -14,7 +14,7 @@ class Vector(sympy.Symbol):
     """A named vector. As a parameter it takes a value shaped like x0."""
 
 
-class _Word(sympy.Function):
+class Word(sympy.Function):
     template: str  # LaTeX, with one field per argument
 
     def diff(self, *symbols: Any, **options: Any) -> sympy.Expr:
@@ -35,7 +35,7 @@ def refuse_foreign_time(symbol: sympy.Basic) -> None:
         )
 
 
-class position(_Word):
+class position(Word):
     nargs = 1
     template = "x"
 
@@ -49,7 +49,7 @@ v0 = Vector("v0")
 x_star = Vector("x_star")
 
 
-class grad(_Word):
+class grad(Word):
     """The gradient of the objective at a point."""
 
     nargs = 1
@@ -59,14 +59,14 @@ class grad(_Word):
         return hess(self.args[0])
 
 
-class hess(_Word):
+class hess(Word):
     """The Hessian of the objective at a point. Multiply it by a vector, or divide a vector by it."""
 
     nargs = 1
     template = r"\nabla^2 f({})"
 
 
-class dgrad(_Word):
+class dgrad(Word):
     """The derivative of the gradient at a point along one or more directions: `dgrad(p, u, v)` is ∇³f(p)[u, v]."""
 
     @property
@@ -74,28 +74,28 @@ class dgrad(_Word):
         return rf"\nabla^{len(self.args)} f({{}})[" + ", ".join(["{}"] * (len(self.args) - 1)) + "]"
 
 
-class metric(_Word):
+class metric(Word):
     """The positive definite matrix B at a point, supplied by `Flow(..., metric=)`."""
 
     nargs = 1
     template = "B({})"
 
 
-class gap(_Word):
+class gap(Word):
     """f(p) − f*, for energies and function classes."""
 
     nargs = 1
     template = r"\left(f({}) - f_\star\right)"
 
 
-class dot(_Word):
+class dot(Word):
     """The inner product of two vectors."""
 
     nargs = 2
     template = r"\left\langle {}, {} \right\rangle"
 
 
-class norm(_Word):
+class norm(Word):
     """`norm(v)` is the Euclidean length, and `norm(v, M)` is sqrt(<v, M v>)."""
 
     nargs = (1, 2)

@@ -11,7 +11,7 @@ import sympy
 
 from ..language import vocabulary as words
 from ..language.coefficients import delicate_parts, exact_float, is_condition
-from ..language.parameters import Params, is_traced
+from ..language.parameters import Params, is_traced, refuse_symbols
 from ..language.quick_values import Number
 from .layout import Layout
 
@@ -33,6 +33,7 @@ def pack(params: Params, layout: Layout, formulas: tuple[sympy.Basic, ...]) -> P
 
     A coefficient that holds a traced parameter is left to the compiled code.
     """
+    refuse_symbols(params)
     scalars = [v if is_traced(v) else float(v) for s, v in params.items() if not isinstance(s, words.Vector)]
     vectors = tuple(layout.flatten(v, s.name) for s, v in params.items() if isinstance(s, words.Vector))
     concrete = {s: v for s, v in params.items() if not (isinstance(s, words.Vector) or is_traced(v))}

@@ -206,3 +206,11 @@ def test_a_formula_for_the_step_may_bring_its_own_parameter():
         vanishing(h=sympy.sqrt(s))
     with pytest.raises(ValueError, match="scalar parameters alone"):
         vanishing(h=1 / (k + 1))
+
+
+def test_a_parameter_may_be_a_symbol_but_cannot_be_run():
+    q = sympy.Symbol("q", positive=True)
+    method = discretize.triple_momentum(q**2, 1)
+    assert {symbol.name: value for symbol, value in method.params.items()}["step"] == 2 - q
+    with pytest.raises(ValueError, match="step has no value, only the formula 2 - q"):
+        discretize.run(method, lambda z: z**2, 1.0, 1)

@@ -90,12 +90,14 @@ def test_fixed_bounds_are_costly_on_a_badly_scaled_problem():
     def f(x):
         return 1e12 * jnp.sum(np.geomspace(1, 1000, 10) * x**2)
 
+    # With fixed bounds one ulp in the start can double or halve the count, so the claim is about its mean.
+    starts = 1 + 1e-6 * np.random.default_rng(0).normal(size=(60, 10))
     following, fixed = (
-        discretize.minimize(discretize.robust_bfgs(m=1e-5, M=1e5, scale=scale), f, np.ones(10), 1e3, 100)
+        [discretize.minimize(discretize.robust_bfgs(m=1e-5, M=1e5, scale=scale), f, x0, 1e3, 100) for x0 in starts]
         for scale in (None, 1)
     )
-    assert following.success
-    assert fixed.evaluations > 2 * following.evaluations
+    assert all(result.success for result in following)
+    assert sum(result.evaluations for result in fixed) > 2 * sum(result.evaluations for result in following)
 
 
 def test_compare_follows_the_frozen_flow_from_each_iterate():

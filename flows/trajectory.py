@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from .numeric.objective import Objective
+from .numeric.outcome import Outcome
 from .status import Status
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ class Origin(NamedTuple):
 
 @jax.tree_util.register_pytree_node_class
 @dataclass(frozen=True, repr=False, eq=False)
-class Trajectory:
+class Trajectory(Outcome):
     """Times `ts`, points `xs` (shaped like x0, with time as the first axis) and `values` of f.
 
     From plain Python the arrays are NumPy and hold only real points. Under `jit`, `vmap` or `grad` their length is
@@ -44,15 +45,6 @@ class Trajectory:
     kept: Any = None  # the results of `run(..., keep=)`
     details: Mapping[str, Any] = field(default_factory=dict)  # what a method recorded about each step
     origin: Origin | None = None
-
-    @property
-    def status(self) -> Any:
-        """A `Status` that names why it ended, or its code if that is traced or batched."""
-        return status_of(self.code)
-
-    @property
-    def success(self) -> Any:
-        return succeeded(self.code)
 
     @property
     def x(self) -> Any:
@@ -86,12 +78,3 @@ class Trajectory:
     @classmethod
     def tree_unflatten(cls, _: None, fields: list[Any]) -> "Trajectory":
         return cls(*fields)
-
-
-def status_of(code: Any) -> Any:
-    return code if isinstance(code, jax.core.Tracer) or np.ndim(code) else Status.from_code(code)
-
-
-def succeeded(code: Any) -> Any:
-    success = (code == Status.FINISHED.code) | (code == Status.CONVERGED.code)
-    return bool(success) if isinstance(status_of(code), Status) else success

@@ -41,7 +41,7 @@ class Comparison:
 
     @property
     def success(self) -> bool:
-        return self.run.success and self.path.success
+        return bool(self.run.success and self.path.success)
 
     @property
     def max_error(self) -> float:

@@ -13,10 +13,10 @@ from flows._xla.reductions import any_of
 from flows.language.parameters import count, is_traced
 from flows.numeric.growth import Limits
 from flows.numeric.objective import Objective, read_problem
+from flows.numeric.outcome import Outcome
 from flows.numeric.precision import double_precision, is_eager, tolerance
 from flows.numeric.slices import Slices
 from flows.status import Status
-from flows.trajectory import status_of, succeeded
 
 from ..method import Method
 from .interface import Iterate, Solver, Stepper, take_slice, verdict
@@ -24,9 +24,7 @@ from .recurrence_stepper import make_stepper, require_method
 from .sensitivity import differentiable_minimum
 
 
-class Result(NamedTuple):
-    """Where `minimize` ended. `value` and `gradient` belong to `x`; `evaluations` counts gradients."""
-
+class _ResultFields(NamedTuple):
     x: Any
     value: Any
     gradient: Any
@@ -34,15 +32,11 @@ class Result(NamedTuple):
     steps: Any
     evaluations: Any
 
-    @property
-    def status(self) -> Any:
-        """A `Status` that names why it ended, or its code if that is traced or batched."""
-        return status_of(self.code)
 
-    @property
-    def success(self) -> Any:
-        """Whether the gradient test holds at `x`."""
-        return succeeded(self.code)
+class Result(_ResultFields, Outcome):
+    """Where `minimize` ended. `value` and `gradient` belong to `x`; `evaluations` counts gradients."""
+
+    __slots__ = ()
 
     def __repr__(self) -> str:
         return f"Result({self.status}; value={self.value}, steps={self.steps}, evaluations={self.evaluations})"

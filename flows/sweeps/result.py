@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..display.plotting import axes, literal
+from ..numeric.outcome import Outcomes
 from ..status import Status
-from ..trajectory import succeeded
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Sweep:
+class Sweep(Outcomes):
     """`values` has one axis for each entry of `axes`, in that order, and then the axes of the summary.
 
     It is a masked array, or a pytree of them. A member that failed is masked, so that it cannot pass for the best;
@@ -27,13 +27,8 @@ class Sweep:
     codes: np.ndarray
 
     @property
-    def success(self) -> np.ndarray:
-        return succeeded(self.codes)
-
-    @property
-    def status(self) -> np.ndarray:
-        """The `Status` of each member."""
-        return np.array(list(Status), object)[self.codes]
+    def code(self) -> np.ndarray:
+        return self.codes
 
     def _scalars(self) -> np.ma.MaskedArray:
         if getattr(self.values, "shape", None) != self.codes.shape:

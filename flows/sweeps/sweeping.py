@@ -123,7 +123,7 @@ def sweep(
                 whole[stiff] = part
     if np.all(codes == Status.BAD_START.code) and "x0" not in axes:
         objective.refuse_bad_start(start)
-    failed = ~Sweep(axes, None, codes).success
+    failed = np.logical_not(Sweep(axes, None, codes).success)
 
     def masked(column: np.ndarray) -> np.ma.MaskedArray:
         mask = np.broadcast_to(failed.reshape(-1, *[1] * (column.ndim - 1)), column.shape)

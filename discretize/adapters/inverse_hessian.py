@@ -5,7 +5,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from flows.metrics import BFGS
-from flows.metrics.base import read_metric
+from flows.metrics.naming import read_metric
 from flows.metrics.secant import Secant
 from flows.numeric.precision import double_precision
 

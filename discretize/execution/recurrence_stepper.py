@@ -13,7 +13,8 @@ from flows.flow import wrong_argument
 from flows.language import vocabulary as words
 from flows.language.algebra import linear_terms
 from flows.language.printing import text
-from flows.metrics.base import Metric, read_metric
+from flows.metrics.base import Metric
+from flows.metrics.naming import read_metric
 from flows.numeric.evaluation import Evaluator
 from flows.numeric.layout import Layout
 from flows.numeric.objective import Objective

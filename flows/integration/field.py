@@ -12,7 +12,8 @@ from ..flow import Flow
 from ..language import vocabulary as words
 from ..language.algebra import linear_terms
 from ..language.first_order import FirstOrderForm
-from ..metrics.base import Metric, read_metric
+from ..metrics.base import Metric
+from ..metrics.naming import read_metric
 from ..numeric.evaluation import Evaluator
 from ..numeric.objective import Objective
 from ..numeric.packing import pack, unpack

@@ -29,12 +29,3 @@ class Metric(eqx.Module):
     @abstractmethod
     def at(self, memory: Any, objective: Objective, x: jax.Array) -> Operator:
         """B at the point x."""
-
-
-def read_metric(metric: Any) -> Metric | None:
-    """A metric from its name, a matrix, a function or itself."""
-    if metric is None:
-        return None
-    from . import as_metric  # loaded only when needed, and it builds on this module
-
-    return as_metric(metric)

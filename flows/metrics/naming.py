@@ -4,15 +4,12 @@ from typing import Any
 
 from ..flow import wrong_argument
 from .base import Metric
-from .bfgs import BFGS
 from .given import Fixed, Function
 from .hessian import Hessian
-from .limited import LBFGS, LSR1
-from .sampled import Sampled
+from .sampled import FROM_PAIRS, Sampled
 
-_SECANT = {"bfgs": BFGS(), "lbfgs": LBFGS(), "lsr1": LSR1()}
-NAMED: dict[str, Metric] = {"hessian": Hessian(), **_SECANT} | {
-    f"sampled_{name}": Sampled(metric) for name, metric in _SECANT.items()
+NAMED: dict[str, Metric] = {"hessian": Hessian(), **FROM_PAIRS} | {
+    f"sampled_{name}": Sampled(metric) for name, metric in FROM_PAIRS.items()
 }
 
 
@@ -27,6 +24,11 @@ def as_metric(metric: Any) -> Metric:
     if isinstance(metric, type):
         raise TypeError(f"metric must be a name, a matrix, a function or a Metric, got {wrong_argument(metric)}")
     return Function(metric) if callable(metric) else Fixed(metric)
+
+
+def read_metric(metric: Any) -> Metric | None:
+    """As `as_metric`, where there may be none."""
+    return None if metric is None else as_metric(metric)
 
 
 def short_name(metric: Metric) -> str:

@@ -10,9 +10,12 @@ import jax
 from ..language.parameters import count
 from ..numeric.objective import Objective
 from ..numeric.operators import Operator
-from .base import Metric, read_metric
-from .limited import PAIRS, LimitedMemory, refuse_many
+from .base import Metric
+from .bfgs import BFGS
+from .limited import LBFGS, LSR1, PAIRS, LimitedMemory, refuse_many
 from .secant import Secant
+
+FROM_PAIRS: dict[str, Secant] = {"bfgs": BFGS(), "lbfgs": LBFGS(), "lsr1": LSR1()}
 
 
 class _Draw(NamedTuple):
@@ -33,7 +36,7 @@ class Sampled(Metric):
     resample: bool = eqx.field(static=True)
 
     def __init__(self, metric: Any = "lbfgs", pairs: int | None = None, *, seed: int = 0, resample: bool = False):
-        secant = read_metric(metric) if isinstance(metric, str) else metric
+        secant = FROM_PAIRS.get(metric) if isinstance(metric, str) else metric
         if not isinstance(secant, Secant):
             raise ValueError(f"only 'bfgs', 'lbfgs' and 'lsr1' are built from pairs, got the metric {metric!r}")
         self.pairs = getattr(secant, "memory", PAIRS) if pairs is None else count(pairs, "pairs", minimum=1)

@@ -18,7 +18,7 @@ from ..integration import driver
 from ..integration.settings import read_settings
 from ..integration.simulation import simulate
 from ..language.parameters import count
-from ..metrics.base import read_metric
+from ..metrics.naming import read_metric
 from ..numeric.layout import Layout
 from ..numeric.objective import read_problem
 from ..numeric.precision import double_precision, is_eager

@@ -64,3 +64,11 @@ def test_results_are_short_and_render_in_notebooks():
     for item in (METHOD.flow, METHOD, bound, report, lyapunov.certify(METHOD, CLASS)):
         assert len(repr(item)) < 900 and "object at" not in repr(item)
         assert item._repr_latex_().startswith(r"$$\begin{aligned}")
+
+
+@pytest.mark.parametrize("package", [flows, discretize, lyapunov])
+def test_a_package_lists_its_public_names_and_loads_each(package):
+    assert dir(package) == sorted(package.__all__) and "heavy_ball" in flows.__all__
+    assert all(getattr(package, name) is not None for name in package.__all__)
+    with pytest.raises(AttributeError, match="no_such_name"):
+        _ = package.no_such_name

@@ -1,1 +1,1 @@
-"""The statements of Hadjisavvas, Lara, Marcavillaca and Vuong, and of the r/t theorem, with our constants."""
+"""Theorems of Hadjisavvas, Lara, Marcavillaca and Vuong (arXiv 2506.15632), with our constants, and the r/t theorem."""

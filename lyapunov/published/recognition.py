@@ -1,15 +1,18 @@
 """Recognising the inertial family by its coefficients, however a flow or method was written."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sympy
 
 from discretize.method import Method
+from discretize.runnable import Runnable
 from discretize.sequences import k, xs
 from flows.flow import Flow
 from flows.language.algebra import linear_terms, tidy
 from flows.language.parameters import substitute
 from flows.language.vocabulary import grad, hess, t, x
+
+from . import symbols
 
 
 class Inertia(NamedTuple):
@@ -18,6 +21,9 @@ class Inertia(NamedTuple):
     step: sympy.Rational
     momentum: sympy.Rational
     correction: sympy.Rational
+
+    def values(self) -> symbols.Values:
+        return {symbols.step: self.step, symbols.momentum: self.momentum, symbols.correction: self.correction}
 
     def point(self) -> sympy.Expr:
         return xs[k] + self.momentum * (xs[k] - xs[k - 1]) - self.correction * (grad(xs[k]) - grad(xs[k - 1]))
@@ -30,8 +36,11 @@ class Damping(NamedTuple):
     r: sympy.Rational
     beta: sympy.Rational
 
+    def values(self) -> symbols.Values:
+        return {symbols.alpha: self.alpha, symbols.r: self.r, symbols.beta: self.beta}
 
-def _update(system: Any) -> sympy.Expr | None:
+
+def _update(system: Flow | Runnable) -> sympy.Expr | None:
     if not isinstance(system, Method) or system.recurrence.implicit:
         return None
     solved = system.recurrence.solved
@@ -41,7 +50,7 @@ def _update(system: Any) -> sympy.Expr | None:
     return tidy(substitute(update, system.params))
 
 
-def as_heavy_ball(system: Any) -> Inertia | None:
+def as_heavy_ball(system: Flow | Runnable) -> Inertia | None:
     if (update := _update(system)) is None:
         return None
     terms, zero = linear_terms(update), sympy.S.Zero
@@ -50,7 +59,7 @@ def as_heavy_ball(system: Any) -> Inertia | None:
     return found if _matches(found, update, found.point() - found.step * grad(xs[k])) else None
 
 
-def as_nesterov(system: Any, *, varying: bool = False) -> Inertia | None:
+def as_nesterov(system: Flow | Runnable, *, varying: bool = False) -> Inertia | None:
     """With `varying`, the momentum may depend on k."""
     if (update := _update(system)) is None:
         return None
@@ -75,7 +84,7 @@ def _step_ahead(update: sympy.Expr, inertia: Inertia) -> sympy.Rational | None:
     return None
 
 
-def as_damped_flow(system: Any) -> Damping | None:
+def as_damped_flow(system: Flow | Runnable) -> Damping | None:
     if not isinstance(system, Flow) or system.order != 2:
         return None
     acceleration, speed = substitute(system.form.highest, system.params), x.diff(t)

@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 import sympy
@@ -64,6 +66,33 @@ def test_the_flow_theorems_name_what_fails():
     assert "(23)" in theorem(flows.hessian_damped(0.8, 0.2), lyapunov.StronglyQuasiconvex(0.5)).failed[0]
     assert "r = 2" in theorem(flows.vanishing_damping(2), lyapunov.Convex()).failed[0]
     assert "convex" in theorem(flows.vanishing_damping(3), CLASS).failed[0]
+
+
+@pytest.mark.parametrize("digits", [3, 30, 300])
+def test_a_bound_with_a_square_root_is_decided_exactly(digits):
+    below = sympy.Rational(math.isqrt(10 ** (2 * digits) // 2), 10**digits)  # √2/2, cut off
+    step = (1 - 2 * below**2) / 12
+    assert theorem(heavy_ball(step, below), CLASS).applies
+    assert "momentum < √2/2" in theorem(heavy_ball(step, below + sympy.Rational(1, 10**digits)), CLASS).failed[0]
+
+
+def test_a_rational_root_may_be_reached():
+    function_class = lyapunov.StronglyQuasiconvex(1, kappa=2)  # the bound on alpha is √1
+    assert theorem(flows.hessian_damped(1, 0.1), function_class).rate == 0.5
+    assert not theorem(flows.hessian_damped(1 + sympy.Rational(1, 10**200), 0.1), function_class)
+
+
+def test_a_numbered_theorem_says_what_it_is_and_whose():
+    bound = theorem(heavy_ball(0.05, 0.2), CLASS)
+    with pytest.raises(ValueError) as refusal:
+        theorem(nesterov(0.05, 0.2), CLASS, name="Theorem 13")
+    for words in (repr(bound), bound.energy.name, str(refusal.value)):
+        assert "Theorem 13 of Hadjisavvas" in words and "2506.15632" in words and "heavy ball" in words
+
+
+def test_free_constants_are_refused_by_a_theorem_without_them():
+    with pytest.raises(TypeError, match="no free constants"):
+        theorem(heavy_ball(0.05, 0.2), CLASS, eta=2)
 
 
 @pytest.mark.parametrize("system", [flows.gradient_flow(), discretize.triple_momentum(1, 9), discretize.ceqn(1, 1)])

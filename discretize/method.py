@@ -2,69 +2,77 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, Self
+from functools import cached_property
+from typing import Any, Self
 
 import sympy
 
 from flows.flow import Flow
 from flows.language import vocabulary as words
-from flows.language.algebra import Kind, parse_together, require
-from flows.language.parameters import Params, bind, describe, divisors, is_traced, rebind, value_of
+from flows.language.kinds_of_values import Equation, GivenParams, MetricLike, Number, ParamValue
+from flows.language.parameters import Params, bind, describe, is_traced, rebind, value_of
 from flows.language.printing import display, latex, prose, text
 
-from .recurrence import Recurrence, solve_recurrence
+from .analysis.consistency import consistency_order
+from .analysis.quadratics import StabilityRegion, stability_region
+from .blueprint import Blueprint, typed_blueprint
+from .recurrence import Recurrence
 from .runnable import Runnable
-from .schemes.base import Scheme
-from .sequences import scalar_symbols, unify
-from .worked_steps import Derivation, equal
-
-if TYPE_CHECKING:
-    from .analysis.quadratics import StabilityRegion
-
-
-@dataclass(frozen=True, eq=False)
-class Blueprint:
-    """All of a method that is symbolic. Methods that differ only in their numbers share one."""
-
-    recurrence: Recurrence
-    derivation: Derivation
-    symbols: tuple[sympy.Symbol, ...]
-    h: sympy.Expr  # this and what follows are expressions in the symbols
-    t0: sympy.Expr
-    flow_params: Mapping[sympy.Symbol, sympy.Expr]
-    positive: frozenset[sympy.Expr]  # what may not be 0 or less
-    scheme: Scheme | None = None
-    parent: "Blueprint | None" = None  # before a change of parameters
+from .schemes.worked_steps import WorkedSteps
 
 
 class Method(Runnable):
-    """A recurrence typed in directly: one equation in `xs[k + 1]`, or a list with one equation for each sequence.
+    """An iteration, typed in as a recurrence. `derive` and the presets return one too.
 
-    Sequences start at rest unless `start` gives entries of the state at k = 0, in `x0` and `v0`. Iterate k belongs
-    to the time t0 + k·h; `h` may be an expression in the parameters. `flow` is what `compare` compares with.
+    Args:
+        update: One equation in `xs[k + 1]`, or a list with one equation for each sequence.
+        params: The value of each symbol, keyed by the symbol or by its name.
+        start: Entries of the state at k = 0, in `x0` and `v0`. The others start at rest.
+        h: The time that one step lasts, as a number or a formula in the parameters.
+        t0: The time of the first iterate, so that iterate k belongs to t0 + k·h.
+        flow: The flow that `compare` compares with.
+        metric: The matrix that `flows.metric(...)` stands for: a name such as "hessian", a matrix, a function of x
+            or one of `flows.metrics`.
+        name: What printouts and plots call the method.
+
+    Attributes:
+        params: The values, keyed by symbol.
+
+    Raises:
+        TypeError: If an equation is no SymPy expression, or the value of a scalar is not a real number.
+        ValueError: If the equations do not define each sequence once, or if a parameter is missing, unknown or not
+            what its symbol is declared to be.
+
+    Example:
+        >>> import sympy
+        >>> from discretize import Method, k, xs
+        >>> from flows import grad
+        >>> s = sympy.Symbol("s", positive=True)
+        >>> Method(sympy.Eq(xs[k + 1], xs[k] - s * grad(xs[k])), {s: 0.1})
+        Method(s=0.1): x[k + 1] = x[k] - s*grad(x[k])
     """
 
     def __init__(
         self,
-        update: sympy.Basic | Sequence[sympy.Basic],
-        params: Mapping[Any, Any] | None = None,
+        update: Equation | Sequence[Equation],
+        params: GivenParams | None = None,
         *,
-        start: Mapping[sympy.Indexed, Any] | None = None,
-        h: Any = 1,
-        t0: Any = 0,
+        start: Mapping[sympy.Indexed, sympy.Expr | int] | None = None,
+        h: Number | sympy.Expr = 1,
+        t0: Number | sympy.Expr = 0,
         flow: Flow | None = None,
-        metric: Any = None,
+        metric: MetricLike | None = None,
         name: str = "Method",
     ) -> None:
         written = tuple(update) if isinstance(update, list | tuple | sympy.Tuple) else (update,)
-        blueprint = _read(written, tuple((start or {}).items()), h, t0)
+        blueprint = typed_blueprint(written, tuple((start or {}).items()), h, t0)
         if metric is None and sympy.Tuple(*blueprint.recurrence.solved.values()).has(words.metric):
             raise ValueError("the update uses metric(...), so it needs metric=, such as 'hessian' or a matrix")
         self._fill(blueprint, params, flow, metric, name)
 
-    def _fill(self, blueprint: Blueprint, params: Any, flow: Flow | None, metric: Any, name: str) -> None:
+    def _fill(
+        self, blueprint: Blueprint, params: GivenParams | None, flow: Flow | None, metric: MetricLike | None, name: str
+    ) -> None:
         self.blueprint = blueprint
         self.params: Params = bind(blueprint.symbols, params, blueprint.positive)
         self.metric = metric
@@ -72,17 +80,20 @@ class Method(Runnable):
         self._flow = flow
 
     @classmethod
-    def from_blueprint(cls, blueprint: Blueprint, params: Mapping[Any, Any], flow: Flow, name: str) -> Self:
+    def from_blueprint(cls, blueprint: Blueprint, params: GivenParams, flow: Flow, name: str) -> Self:
+        """The method of a blueprint that was derived from `flow`, with the values `params` and this `name`."""
         method = cls.__new__(cls)
         method._fill(blueprint, params, flow, flow.metric, name)
         return method
 
     @property
     def recurrence(self) -> Recurrence:
+        """The solved equations, with the state that they read and its start."""
         return self.blueprint.recurrence
 
     @property
-    def derivation(self) -> Derivation:
+    def derivation(self) -> WorkedSteps:
+        """The algebra that led to the update. Print it, or iterate over its (remark, equations) pairs."""
         return self.blueprint.derivation
 
     @property
@@ -93,10 +104,12 @@ class Method(Runnable):
 
     @cached_property
     def h(self) -> Any:
+        """The time that one step lasts: a number, or a formula if the parameters are formulas."""
         return value_of(self.blueprint.h, self.params)
 
     @cached_property
     def t0(self) -> Any:
+        """The time of the first iterate: a number, or a formula if the parameters are formulas."""
         return value_of(self.blueprint.t0, self.params)
 
     @property
@@ -107,8 +120,23 @@ class Method(Runnable):
         values = {symbol.name: value_of(value, self.params) for symbol, value in self.blueprint.flow_params.items()}
         return self._flow.with_params(**values)
 
-    def with_params(self, **changes: Any) -> Self:
-        """The same recurrence with other numbers. Nothing is derived or compiled again."""
+    def with_params(self, **changes: ParamValue) -> Self:
+        """The same recurrence with other numbers. Nothing is derived or compiled again.
+
+        Args:
+            **changes: New values, by the names of their parameters.
+
+        Returns:
+            A new method. This one stays as it is.
+
+        Raises:
+            ValueError: If a name is unknown, or building the method anew would refuse the value.
+
+        Example:
+            >>> import discretize
+            >>> discretize.gradient_descent(0.1).with_params(step=0.5).h
+            0.5
+        """
         changed = copy.copy(self)
         vars(changed).pop("h", None)
         vars(changed).pop("t0", None)
@@ -117,16 +145,32 @@ class Method(Runnable):
 
     @property
     def consistency_order(self) -> float:
-        """The order in h to which the update agrees with its limiting flow, by Taylor expansion. 6 means 6 or more."""
-        from .analysis.consistency import consistency_order
+        """The order in h to which the update agrees with its limiting flow, by Taylor expansion.
 
-        return consistency_order(self)
+        6 means 6 or more, and the exact scheme has infinite order.
+
+        Raises:
+            ValueError: If the method tends to no flow as its step shrinks.
+
+        Example:
+            >>> import discretize
+            >>> discretize.gradient_descent(0.1).consistency_order
+            1
+        """
+        return consistency_order(self.blueprint, self.params, self.name)
 
     @property
-    def stability(self) -> "StabilityRegion":
-        """The curvatures of the quadratics on which the method converges."""
-        from .analysis.quadratics import stability_region
+    def stability(self) -> StabilityRegion:
+        """The curvatures of the quadratics on which the method converges.
 
+        Raises:
+            ValueError: If a coefficient depends on k or on the iterates.
+
+        Example:
+            >>> import discretize
+            >>> discretize.gradient_descent(0.5).stability.intervals
+            ((0.0, 4.0),)
+        """
         return stability_region(self.recurrence, self.params)
 
     def __repr__(self) -> str:
@@ -135,27 +179,3 @@ class Method(Runnable):
 
     def _repr_latex_(self) -> str:
         return display(*map(latex, self.recurrence.equations), prose(describe(self.params)))
-
-
-@lru_cache(maxsize=512)
-def _read(written: tuple[sympy.Basic, ...], start: tuple[tuple[Any, Any], ...], h: Any, t0: Any) -> Blueprint:
-    named_parts = [(equation, "update") for equation in written] + [(value, "start") for _, value in start]
-    named_parts += [(sympy.sympify(h, strict=True), "h"), (sympy.sympify(t0, strict=True), "t0")]
-    numbered = ((sympy.Number(part) if isinstance(part, int | float) else part, what) for part, what in named_parts)
-    *parts, step, origin = map(unify, parse_together(numbered))
-    equations = []
-    for equation, residual in zip(written, parts, strict=False):
-        require(residual, Kind.VECTOR, "the update")
-        if stray := residual.atoms(words.position, words.gap) or residual.free_symbols & {words.t, words.x_star}:
-            raise ValueError(f"an update cannot use {text(stray.pop())}; write it in xs[k], k, grad and hess")
-        named = isinstance(equation, sympy.Equality) and equation.lhs.is_Indexed
-        equations.append((unify(equation.lhs) if named else None, residual))
-    begin = {unify(entry): value for (entry, _), value in zip(start, parts[len(written) :], strict=True)}
-    for value in filter(lambda value: value != 0, begin.values()):
-        require(value, Kind.VECTOR, "each value of start")
-    recurrence = solve_recurrence(equations, begin)
-    everything = sympy.Tuple(*parts, step, origin)
-    symbols = sorted(scalar_symbols(everything) - {words.x0, words.v0}, key=str)
-    derivation = Derivation().then("As typed", *(equal(residual) for _, residual in equations))
-    derivation = derivation.then("Solved", *recurrence.equations)
-    return Blueprint(recurrence, derivation, tuple(symbols), step, origin, {}, divisors(recurrence.formulas, symbols))

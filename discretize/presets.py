@@ -1,18 +1,19 @@
-"""Named methods. Each is a flow, a scheme and a change of parameters, put through `derive`."""
+"""Named methods. Each is a flow, a scheme and a change of parameters, derived like any other."""
 
 from functools import cache
-from typing import Any
+from typing import NamedTuple
 
 import sympy
 
 from flows import catalogue
 from flows.flow import Flow
+from flows.language.kinds_of_values import MetricLike, NumberOrFormula
 from flows.language.parameters import exact_value, is_symbolic, is_traced, number
 from flows.language.vocabulary import grad, t, x
 
 from . import schemes
-from .deriving import change_parameters, derive
-from .method import Blueprint, Method
+from .blueprint import Blueprint, change_parameters, derived_blueprint
+from .method import Method
 from .schemes.base import Scheme
 
 _step = sympy.Symbol("step", positive=True)
@@ -21,28 +22,31 @@ _h = sympy.sqrt(_step)
 _INERTIA = {"h": _h, "alpha": (1 - _momentum) / _h}
 
 
-def _preset(flow: Flow, scheme: Scheme, changes: dict[str, Any], *symbols: sympy.Symbol) -> tuple[Blueprint, Flow]:
-    return change_parameters(derive(flow, scheme, h=1).blueprint, changes, *symbols), flow
+class _Preset(NamedTuple):
+    blueprint: Blueprint
+    flow: Flow
+
+    def method(self, name: str, **values: NumberOrFormula) -> Method:
+        return Method.from_blueprint(self.blueprint, values, self.flow, name)
 
 
-def _method(preset: tuple[Blueprint, Flow], name: str, *values: Any) -> Method:
-    blueprint, flow = preset
-    return Method.from_blueprint(blueprint, dict(zip(blueprint.symbols, values, strict=True)), flow, name)
+def _preset(flow: Flow, scheme: Scheme, changes: dict[str, sympy.Expr], *symbols: sympy.Symbol) -> _Preset:
+    return _Preset(change_parameters(derived_blueprint(flow, scheme), changes, *symbols), flow)
 
 
 @cache
-def _descent() -> tuple[Blueprint, Flow]:
+def _descent() -> _Preset:
     return _preset(catalogue.gradient_flow(), schemes.explicit_euler, {"h": _step}, _step)
 
 
 @cache
-def _inertial(scheme: Scheme) -> tuple[Blueprint, Flow]:
+def _inertial(scheme: Scheme) -> _Preset:
     changes = _INERTIA | {"beta": _correction / _h}
     return _preset(catalogue.hessian_damped(1, 1), scheme, changes, _step, _momentum, _correction)
 
 
 @cache
-def _leading_gradient() -> tuple[Blueprint, Flow]:
+def _leading_gradient() -> _Preset:
     alpha, beta = sympy.symbols("alpha beta", real=True)
     equation = x.diff(t, 2) + alpha * x.diff(t) + grad(x + beta * x.diff(t))
     flow = Flow(equation, {alpha: 1, beta: 1}, name="leading_gradient")
@@ -50,44 +54,145 @@ def _leading_gradient() -> tuple[Blueprint, Flow]:
 
 
 @cache
-def _cubic_step() -> Blueprint:
+def _cubic_step() -> _Preset:
     flow = catalogue.cubic_quasi_newton(1, 1)
-    theta, cubic = sorted(flow.params, key=str, reverse=True)
-    return _preset(flow, schemes.explicit_euler, {"h": 1}, theta, cubic)[0]
+    symbols = {symbol.name: symbol for symbol in flow.params}
+    return _preset(flow, schemes.explicit_euler, {"h": sympy.S.One}, symbols["theta"], symbols["cubic"])
 
 
-def gradient_descent(step: Any) -> Method:
-    """Explicit Euler on the gradient flow."""
-    return _method(_descent(), "gradient_descent", step)
+def gradient_descent(step: NumberOrFormula) -> Method:
+    """x[k+1] = x[k] − step·∇f(x[k]): explicit Euler on the gradient flow.
 
+    Args:
+        step: The step size.
 
-def heavy_ball(step: Any, momentum: Any, correction: Any = 0) -> Method:
-    """The semi-implicit scheme on the Hessian-damped flow. `correction` weighs the last change of the gradient."""
-    return _method(_inertial(schemes.semi_implicit), "heavy_ball", step, momentum, correction)
+    Returns:
+        The method, with the parameter `step`.
 
+    Raises:
+        TypeError: If a value is neither a real number nor a formula.
+        ValueError: If `step` is negative.
 
-def nesterov(step: Any, momentum: Any, correction: Any = 0) -> Method:
-    """The look-ahead scheme on the Hessian-damped flow."""
-    return _method(_inertial(schemes.look_ahead), "nesterov", step, momentum, correction)
-
-
-def triple_momentum(mu: Any, L: Any) -> Method:
-    """The fastest known method on μ-strongly convex, L-smooth functions, with the factor (1 − sqrt(μ/L))².
-
-    Its parameters are `step`, `momentum` and `lead`: the gradient is taken `lead` last steps ahead.
+    Example:
+        >>> import discretize
+        >>> discretize.gradient_descent(0.1)
+        gradient_descent(step=0.1): x[k + 1] = x[k] - step*grad(x[k])
     """
-    mu, L = (c if is_symbolic(c) else number(c, name, positive=True) for name, c in (("mu", mu), ("L", L)))
-    if is_traced(mu) or is_traced(L):
-        rho = 1 - (mu / L) ** 0.5
+    return _descent().method("gradient_descent", step=step)
+
+
+def heavy_ball(step: NumberOrFormula, momentum: NumberOrFormula, correction: NumberOrFormula = 0) -> Method:
+    """Polyak's heavy ball: the semi-implicit scheme on `flows.hessian_damped(α, β)`.
+
+        y = x[k] + momentum·(x[k] − x[k−1]) − correction·(∇f(x[k]) − ∇f(x[k−1]))
+        x[k+1] = y − step·∇f(x[k])
+
+    Args:
+        step: The step size, which is h².
+        momentum: The weight of the last step, which is 1 − αh.
+        correction: The weight of the last change of the gradient, which is βh.
+
+    Returns:
+        The method, with these three parameters.
+
+    Raises:
+        TypeError: If a value is neither a real number nor a formula.
+        ValueError: If `step` is negative.
+
+    Example:
+        >>> import discretize
+        >>> discretize.heavy_ball(step=0.04, momentum=0.8).flow.params
+        {alpha: 1, beta: 0}
+    """
+    return _inertial(schemes.semi_implicit).method("heavy_ball", step=step, momentum=momentum, correction=correction)
+
+
+def nesterov(step: NumberOrFormula, momentum: NumberOrFormula, correction: NumberOrFormula = 0) -> Method:
+    """Nesterov's method: the look-ahead scheme on `flows.hessian_damped(α, β)`.
+
+        y = x[k] + momentum·(x[k] − x[k−1]) − correction·(∇f(x[k]) − ∇f(x[k−1]))
+        x[k+1] = y − step·∇f(y)
+
+    Args:
+        step: The step size, which is h².
+        momentum: The weight of the last step, which is 1 − αh.
+        correction: The weight of the last change of the gradient, which is βh.
+
+    Returns:
+        The method, with these three parameters.
+
+    Raises:
+        TypeError: If a value is neither a real number nor a formula.
+        ValueError: If `step` is negative.
+
+    Example:
+        >>> import discretize
+        >>> discretize.nesterov(step=0.04, momentum=0.8).h
+        0.2
+    """
+    return _inertial(schemes.look_ahead).method("nesterov", step=step, momentum=momentum, correction=correction)
+
+
+def triple_momentum(mu: NumberOrFormula, L: NumberOrFormula) -> Method:
+    """The triple momentum method, which has the factor ρ² on μ-strongly convex, L-smooth functions.
+
+        x[k+1] = x[k] + momentum·d − step·∇f(x[k] + lead·d),  where d = x[k] − x[k−1]
+        ρ = 1 − sqrt(μ/L),  step = (1 + ρ)/L,  momentum = ρ²/(2 − ρ),  lead = momentum/(1 + ρ)
+
+    Args:
+        mu: The strong convexity μ.
+        L: The smoothness.
+
+    Returns:
+        The method, with the parameters `step`, `momentum` and `lead`.
+
+    Raises:
+        TypeError: If a value is neither a real number nor a formula.
+        ValueError: Unless 0 < μ ≤ L.
+
+    Example:
+        >>> import discretize
+        >>> discretize.triple_momentum(mu=1, L=4).params
+        {step: Fraction(3, 8), momentum: Fraction(1, 6), lead: Fraction(1, 9)}
+    """
+    convexity, smoothness = _positive(mu, "mu"), _positive(L, "L")
+    if is_traced(convexity) or is_traced(smoothness):
+        rho = 1 - (convexity / smoothness) ** 0.5
     else:
-        mu, L = exact_value(mu), exact_value(L)
-        if (mu - L).is_positive:
-            raise ValueError(f"mu must not exceed L, got mu={mu} and L={L}")
-        rho = 1 - sympy.sqrt(mu / L)
-    momentum = rho**2 / (2 - rho)
-    return _method(_leading_gradient(), "triple_momentum", (1 + rho) / L, momentum, momentum / (1 + rho))
+        convexity, smoothness = exact_value(convexity), exact_value(smoothness)
+        if (convexity - smoothness).is_positive:
+            raise ValueError(f"mu must not exceed L, got mu={convexity} and L={smoothness}")
+        rho = 1 - sympy.sqrt(convexity / smoothness)
+    step, momentum = (1 + rho) / smoothness, rho**2 / (2 - rho)
+    return _leading_gradient().method("triple_momentum", step=step, momentum=momentum, lead=momentum / (1 + rho))
 
 
-def ceqn(theta: Any, cubic: Any, metric: Any = "hessian") -> Method:
-    """The cubically enhanced quasi-Newton method: explicit Euler with h = 1 on `flows.cubic_quasi_newton`."""
-    return _method((_cubic_step(), catalogue.cubic_quasi_newton(theta, cubic, metric)), "ceqn", theta, cubic)
+def _positive(value: NumberOrFormula, name: str) -> sympy.Expr:
+    """A formula as it is, or a positive number or tracer, which does the same arithmetic."""
+    return value if is_symbolic(value) else number(value, name, positive=True)
+
+
+def ceqn(theta: NumberOrFormula, cubic: NumberOrFormula, metric: MetricLike = "hessian") -> Method:
+    """The cubically enhanced quasi-Newton method: explicit Euler with h = 1 on `flows.cubic_quasi_newton`.
+
+        x[k+1] = x[k] − η·B⁻¹g,  where g = ∇f(x[k]),  G = sqrt(gᵀB⁻¹g)  and  η = 2/(θ + sqrt(θ² + 4·cubic·G))
+
+    Args:
+        theta: The weight θ of the quadratic term of the model.
+        cubic: The weight of its cubic term.
+        metric: B, as a name such as "hessian", a matrix, a function of x or one of `flows.metrics`.
+
+    Returns:
+        The method, with the parameters `theta` and `cubic`.
+
+    Raises:
+        TypeError: If a value is neither a real number nor a formula.
+        ValueError: If `theta` is not positive, or `cubic` is negative.
+
+    Example:
+        >>> import discretize
+        >>> discretize.ceqn(theta=1, cubic=2, metric="lbfgs").params
+        {theta: 1, cubic: 2}
+    """
+    flow = catalogue.cubic_quasi_newton(theta, cubic, metric)
+    return _cubic_step()._replace(flow=flow).method("ceqn", theta=theta, cubic=cubic)

@@ -1,5 +1,7 @@
 """The words of recurrences: the iterates `xs[k]`, the counter `k` and the step `h`."""
 
+from collections.abc import Iterable
+
 import sympy
 
 from flows.language.printing import text
@@ -8,6 +10,12 @@ k = sympy.Symbol("k", integer=True, nonnegative=True)
 h = sympy.Symbol("h", positive=True)
 t0 = sympy.Symbol("t0", real=True)
 xs = sympy.IndexedBase("x")
+
+
+def fresh_step(taken: Iterable[sympy.Symbol]) -> sympy.Symbol:
+    """The symbol h, or another for the step if a parameter has that name."""
+    names = {symbol.name for symbol in taken}
+    return sympy.Symbol(next(name for name in ("h", "dt", "h_step") if name not in names), positive=True)
 
 
 def offset(entry: sympy.Indexed) -> int:

@@ -1,47 +1,71 @@
 """An optimizer written as an ordinary differential equation."""
 
 import copy
-from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import sympy
 
 from .language import vocabulary as words
 from .language.algebra import Kind, parse, require
 from .language.first_order import FirstOrderForm, first_order_form
+from .language.kinds_of_values import Equation, GivenParams, MetricLike, ParamValue
 from .language.parameters import Params, bind, describe, divisors, rebind
 from .language.printing import display, latex, prose, text
 
 
 class Flow:
-    """A first- or second-order equation in `x`, `grad` and `hess`. The expression equals zero.
+    """An optimizer as a first- or second-order equation in `x`, `grad` and `hess`.
 
-    `params` gives each named scalar its value, by symbol or by name. `initial` is the position and velocity at
-    the start, as expressions in `x0` and `v0`. `metric` supplies the matrix that `flows.metric(x)` stands for.
+    Args:
+        equation: An `Eq`, or a vector expression that equals zero.
+        params: The value of each symbol, keyed by the symbol or by its name.
+        initial: The position and the velocity at the start, in `x0`, `v0` and the start time `t`.
+        metric: The matrix that `flows.metric(x)` stands for: a name such as "hessian", a matrix, a function of x
+            or one of `flows.metrics`.
+        name: What printouts and plots call the flow.
+
+    Attributes:
+        equation: The expression that equals zero, with exact numbers.
+        params: The values, keyed by symbol.
+        form: The first-order system: its `state` and its `field`.
+
+    Raises:
+        TypeError: If `equation` is no SymPy expression, or the value of a scalar is not a real number.
+        ValueError: If the equation is of another order, adds a scalar to a vector or is nonlinear in its highest
+            derivative, or if a parameter is missing, unknown or not what its symbol is declared to be.
+
+    Example:
+        >>> import sympy
+        >>> from flows import Flow, grad, t, x
+        >>> a = sympy.Symbol("a", positive=True)
+        >>> Flow(x.diff(t, 2) + a * x.diff(t) + grad(x), {a: 2})
+        Flow(a=2): x'' + a*x' + grad(x) = 0
     """
 
     def __init__(
         self,
-        equation: sympy.Expr | sympy.Equality,
-        params: Mapping[Any, Any] | None = None,
+        equation: Equation,
+        params: GivenParams | None = None,
         *,
         initial: tuple[sympy.Expr, ...] = (words.x0, words.v0),
-        metric: Any = None,
+        metric: MetricLike | None = None,
         name: str = "Flow",
     ) -> None:
         if not isinstance(equation, sympy.Basic):
-            parse(equation, "equation")
-        self.equation, self.initial, self.form, symbols, positive, needs_metric = _analyse(equation, tuple(initial))
-        if needs_metric and metric is None:
+            parse(equation, "equation")  # raises, before the cache can complain of something unhashable
+        analysis = _analyse(equation, tuple(initial))
+        if analysis.needs_metric and metric is None:
             raise ValueError("the equation uses metric(x), so it needs metric=, such as 'hessian' or a matrix")
-        self.positive = positive  # the parameters that may not be 0
-        self.params: Params = bind(symbols, params, positive)
+        self.equation, self.initial, self.form = analysis.equation, analysis.initial, analysis.form
+        self.positive = analysis.positive  # the parameters that may not be 0
+        self.params: Params = bind(analysis.symbols, params, self.positive)
         self.metric = metric
         self.name = name
 
     @property
     def order(self) -> int:
+        """1 or 2: the highest derivative of x in the equation."""
         return len(self.form.state)
 
     @property
@@ -49,8 +73,23 @@ class Flow:
         """All that a simulation computes."""
         return (*self.form.field, *self.form.start, *self.form.field_at_pole)
 
-    def with_params(self, **changes: Any) -> Self:
-        """The same equation with other numbers. Nothing is derived or compiled again."""
+    def with_params(self, **changes: ParamValue) -> Self:
+        """The same equation with other numbers. Nothing is derived or compiled again.
+
+        Args:
+            **changes: New values, by the names of their parameters.
+
+        Returns:
+            A new flow. This one stays as it is.
+
+        Raises:
+            ValueError: If a name is unknown, or `Flow` would refuse the value.
+
+        Example:
+            >>> import flows
+            >>> flows.heavy_ball(1).with_params(alpha=2)
+            heavy_ball(alpha=2): x'' + alpha*x' + grad(x) = 0
+        """
         changed = copy.copy(self)
         changed.params = rebind(self.params, changes, self.positive)
         return changed
@@ -62,34 +101,52 @@ class Flow:
         return display(f"{latex(self.equation)} = 0", prose(describe(self.params)))
 
 
+class _Analysis(NamedTuple):
+    """All of a flow that is symbolic. Flows that differ only in their numbers share one."""
+
+    equation: sympy.Expr
+    initial: tuple[sympy.Expr, sympy.Expr]
+    form: FirstOrderForm
+    symbols: list[sympy.Symbol]
+    positive: frozenset[sympy.Expr]
+    needs_metric: bool
+
+
 @lru_cache(maxsize=512)
-def _analyse(
-    written: sympy.Basic, initial: tuple[sympy.Expr, ...]
-) -> tuple[sympy.Expr, tuple[sympy.Expr, ...], FirstOrderForm, list[sympy.Symbol], frozenset[sympy.Expr], bool]:
+def _analyse(written: Equation, written_initial: tuple[sympy.Expr, ...]) -> _Analysis:
+    equation, initial = _read_equation(written), _read_initial(written_initial)
+    form = first_order_form(equation, initial)
+    symbols = sympy.Tuple(equation, *initial).free_symbols - {words.t, words.x0, words.v0}
+    if clash := symbols & set(form.state):
+        raise ValueError(f"the name {clash.pop()} is taken by the flow's state; rename that parameter")
+    positive = divisors(sympy.Tuple(*form.field, *form.start), symbols)
+    return _Analysis(equation, initial, form, sorted(symbols, key=str), positive, equation.has(words.metric))
+
+
+def _read_equation(written: Equation) -> sympy.Expr:
     equation = parse(written, "equation")
     require(equation, Kind.VECTOR, "the equation")
     if stray := equation.atoms(words.gap, sympy.Indexed) | (equation.free_symbols & {words.x_star, words.v0}):
         raise ValueError(f"a flow cannot use {text(stray.pop())}; write it in t, x, its derivatives, grad and hess")
-    position, velocity = (parse(sympy.sympify(part, strict=True), "initial") for part in (*initial, words.v0)[:2])
+    return equation
+
+
+def _read_initial(written: tuple[sympy.Expr, ...]) -> tuple[sympy.Expr, sympy.Expr]:
+    position, velocity = (parse(sympy.sympify(part, strict=True), "initial") for part in (*written, words.v0)[:2])
     for part in (position, velocity):
         if part != 0:
             require(part, Kind.VECTOR, "each entry of initial")
         if part.has(words.x):
             raise ValueError(f"initial is written in x0 and v0, not in x: got {text(part)}")
-    symbols = sympy.Tuple(equation, position, velocity).free_symbols - {words.t, words.x0, words.v0}
-    form = first_order_form(equation, (position, velocity))
-    if clash := symbols & set(form.state):
-        raise ValueError(f"the name {clash.pop()} is taken by the flow's state; rename that parameter")
-    positive = divisors(sympy.Tuple(*form.field, *form.start), symbols)
-    return equation, (position, velocity), form, sorted(symbols, key=str), positive, equation.has(words.metric)
+    return position, velocity
 
 
-def require_flow(flow: Any) -> None:
+def require_flow(flow: object) -> None:
     if not isinstance(flow, Flow):
         raise TypeError(f"flow must be a Flow, got {wrong_argument(flow)}")
 
 
-def wrong_argument(value: Any) -> str:
+def wrong_argument(value: object) -> str:
     """How to show an argument of the wrong type, with the remedy if it is a factory that was never called."""
     if callable(value) and hasattr(value, "__name__"):
         return f"{value.__name__} itself; call it first, as in {value.__name__}(...)"

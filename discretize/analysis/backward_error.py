@@ -1,6 +1,6 @@
 """The differential equation, as a series in the step, whose solutions pass through a recurrence's iterates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sympy
 
@@ -12,6 +12,7 @@ from .series import Expansion, Series, lowest_power, single
 
 POSITION, VELOCITY = Vector("position"), Vector("velocity")
 _PROBE = Vector("probe")
+_NO_LIMIT = "the recurrence tends to no differential equation as its step shrinks"
 
 
 @dataclass
@@ -47,34 +48,29 @@ class Curve:
                 known[stage] = expansion.of(recurrence.solved[stage], known)
         return expansion.of(new - recurrence.solved[new], known)
 
-    def refine(self, unknown: str, new: sympy.Indexed, power: int) -> None:
-        """Correct `highest` or `partner` so that the formula of `new` holds through one more power of the step."""
-        lag, slope = self._sensitivity(unknown, new)
-        miss = self.residual(new, power + lag)
-        if (lowest_power(miss) or lag) < lag or (miss and lowest_power(miss) == 0):
-            raise ValueError("the recurrence tends to no differential equation as its step shrinks")
-        corrected = Expansion(self.step, power).combine(
-            (1, getattr(self, unknown)), (-1 / slope / self.step**lag, miss)
-        )
-        setattr(self, unknown, corrected)
-
-    def _sensitivity(self, unknown: str, new: sympy.Indexed) -> tuple[int, sympy.Expr]:
-        """The lowest power of the step at which the unknown enters the formula of `new`, and its coefficient."""
-        partner = single(VELOCITY) if unknown == "highest" else {}
-        probing = Curve(self.recurrence, self.step, self.unit, self.order, {}, partner)
-        setattr(probing, unknown, single(_PROBE))
-        hits = {power: c for (power, atom), c in probing.residual(new, self.order).items() if atom == _PROBE}
-        if not hits:
-            raise ValueError("the recurrence tends to no differential equation as its step shrinks")
-        return min(hits), hits[min(hits)]
-
     def extend(self, power: int) -> None:
         """Make the series right through this power, given that they are right below it."""
-        if (partner := self.partner_entry) is None:
-            self.refine("highest", xs[k + 1], power)
-        else:
-            self.refine("partner", xs[k + 1], power)
-            self.refine("highest", partner.base[k + 1], power)
+        defines_highest = xs[k + 1]
+        if (partner := self.partner_entry) is not None:
+            with_probe = replace(self, highest={}, partner=single(_PROBE))
+            self.partner = self._corrected(self.partner, with_probe, xs[k + 1], power)
+            defines_highest = partner.base[k + 1]
+        with_probe = replace(self, highest=single(_PROBE), partner=single(VELOCITY))
+        self.highest = self._corrected(self.highest, with_probe, defines_highest, power)
+
+    def _corrected(self, series: Series, with_probe: "Curve", new: sympy.Indexed, power: int) -> Series:
+        """One of the curve's series, corrected so that the formula of `new` holds through one more power of the step.
+
+        `with_probe` has a probe in place of that series, which shows at what power and weight it enters the formula.
+        """
+        weights = {lag: c for (lag, atom), c in with_probe.residual(new, self.order).items() if atom == _PROBE}
+        if not weights:
+            raise ValueError(_NO_LIMIT)
+        lag = min(weights)
+        miss = self.residual(new, power + lag)
+        if miss and lowest_power(miss) < max(lag, 1):
+            raise ValueError(_NO_LIMIT)
+        return Expansion(self.step, power).combine((1, series), (-1 / weights[lag] / self.step**lag, miss))
 
 
 def start_curve(recurrence: Recurrence, step: sympy.Symbol, unit: sympy.Expr) -> Curve:
@@ -82,10 +78,8 @@ def start_curve(recurrence: Recurrence, step: sympy.Symbol, unit: sympy.Expr) ->
     others = [entry for entry in recurrence.state if entry.base != xs]
     if len(others) > 1 or any(offset(entry) != 0 for entry in others):
         raise ValueError("a Taylor expansion needs a state of x and at most one more sequence, without history")
-    curve = Curve(recurrence, step, unit, 1, {}, {})
-    first_order = not others and any(
-        atom == _PROBE for _, atom in Curve(recurrence, step, unit, 1, single(_PROBE), {}).residual(xs[k + 1], 1)
-    )
-    curve.order = 1 if first_order else 2
+    with_probe = Curve(recurrence, step, unit, 1, single(_PROBE), {})
+    is_first_order = not others and any(atom == _PROBE for _, atom in with_probe.residual(xs[k + 1], 1))
+    curve = Curve(recurrence, step, unit, 1 if is_first_order else 2, {}, {})
     curve.extend(0)
     return curve

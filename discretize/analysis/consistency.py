@@ -5,28 +5,30 @@ import math
 import sympy
 
 from flows import catalogue
-from flows.language.parameters import substitute
+from flows.language.parameters import Params, substitute
 from flows.language.vocabulary import dot, hess, metric, norm
 
-from ..deriving import derive
-from ..method import Method
+from ..blueprint import Blueprint, derived_blueprint
 from ..recurrence import Recurrence
 from ..schemes.exact_solution import ExactSolution
 from .backward_error import start_curve
-from .step_family import family_of
+from .step_family import step_family
 
 HIGHEST_ORDER = 6
 
 
-def consistency_order(method: Method) -> float:
-    scheme = method.blueprint.scheme
+def consistency_order(blueprint: Blueprint, params: Params, name: str) -> float:
+    """The lowest power of the step at which a method's modified flow differs from its limit."""
+    scheme = blueprint.scheme
     if isinstance(scheme, ExactSolution):
         return math.inf
-    if scheme is not None and sympy.Tuple(*method.recurrence.solved.values()).has(hess, metric, norm, dot):
+    if scheme is not None and sympy.Tuple(*blueprint.recurrence.solved.values()).has(hess, metric, norm, dot):
         # Such a field has no expansion in gradients, and the scheme treats it as it would any other.
-        plain = catalogue.gradient_flow() if len(method.recurrence.state) == 1 else catalogue.hessian_damped(1, 1)
-        return consistency_order(derive(plain, scheme, 1))
-    recurrence, step, unit, params = family_of(method)
+        plain = catalogue.gradient_flow() if len(blueprint.recurrence.state) == 1 else catalogue.hessian_damped(1, 1)
+        on_plain = derived_blueprint(plain, scheme)
+        return consistency_order(on_plain, plain.params | {on_plain.h: 1}, name)
+
+    recurrence, step, unit, params = step_family(blueprint, params, name)
     fixed = {symbol: value for symbol, value in params.items() if symbol != step}
     solved = {entry: substitute(formula, fixed) for entry, formula in recurrence.solved.items()}
     curve = start_curve(Recurrence(solved, recurrence.implicit, recurrence.state, {}), step, substitute(unit, fixed))

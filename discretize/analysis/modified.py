@@ -14,21 +14,37 @@ from ..recurrence import Recurrence
 from ..sequences import k, t0, xs
 from .backward_error import POSITION, VELOCITY, Curve, start_curve
 from .series import Expansion, Series, single
-from .step_family import SCALE, family_of
+from .step_family import SCALE, step_family
 
 MAX_ORDER = 4
 
 
 def modified_flow(method: Method, order: int = 1) -> Flow:
-    """The flow that a constant-coefficient method follows up to an error of h^(order + 1), with the matching start.
+    """The flow that a method follows up to an error of h^(order + 1), with the matching start.
 
-    It is the method's own flow plus corrections in h, h², …, h^order. Iterate k belongs to the time k·h.
+    It is the method's own flow plus corrections in h, h², …, h^order.
+
+    Args:
+        method: A recurrence with constant coefficients, from `derive`, a preset or `Method`.
+        order: The highest power of h that is kept, from 0 to 4.
+
+    Returns:
+        A flow, to simulate or to pass as `compare(..., flow=)`.
+
+    Raises:
+        TypeError: If `method` is no recurrence.
+        ValueError: If it tends to no flow as its step shrinks, or remembers more than that flow does.
+
+    Example:
+        >>> import discretize
+        >>> discretize.modified_flow(discretize.gradient_descent(0.1))
+        modified gradient_descent(h=0.1): x' + grad(x) + h/2*hess(x)*grad(x) = 0
     """
     if not isinstance(method, Method):
         raise TypeError(f"method must be a recurrence, from derive, a preset or Method; got {wrong_argument(method)}")
     if count(order, "order") > MAX_ORDER:
         raise ValueError(f"order must be at most {MAX_ORDER}, got {order}")
-    recurrence, step, unit, params = family_of(method)
+    recurrence, step, unit, params = step_family(method.blueprint, method.params, method.name)
     if sympy.Tuple(*recurrence.solved.values()).has(words.t, words.x0):
         raise ValueError(f"modified_flow needs constant coefficients, but those of {method.name} change with k")
     zeros = {symbol: sympy.S.Zero for symbol, value in params.items() if isinstance(value, int | float) and value == 0}

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import pairwise
-from typing import Any
+from typing import cast
 
 import sympy
 from flint import fmpq, fmpq_poly
@@ -12,6 +12,7 @@ from sympy.polys.matrices import DomainMatrix
 
 from flows.language import vocabulary as words
 from flows.language.algebra import Kind, kind
+from flows.language.kinds_of_values import NumberLike
 from flows.language.parameters import Params, number, rational, substitute
 from flows.language.printing import text
 
@@ -25,7 +26,8 @@ _Z, _CURVATURE = sympy.Dummy("z"), sympy.Dummy("curvature")  # a parameter may b
 
 def roots(polynomial: fmpq_poly) -> list[complex]:
     """Accurate to rounding, multiple roots too."""
-    found: Any = polynomial.complex_roots()  # pairs of a root and its multiplicity, whatever the stubs say
+    # Pairs of a root and its multiplicity, whatever the stubs say.
+    found = cast(list[tuple[complex, int]], polynomial.complex_roots())
     return [complex(root) for root, _ in found]
 
 
@@ -51,7 +53,17 @@ def inside_unit_disc(polynomial: fmpq_poly) -> bool:
 
 @dataclass(frozen=True, repr=False)
 class StabilityRegion:
-    """The curvatures c > 0 for which a method converges on c·x²/2 from every state."""
+    """The curvatures c > 0 for which a method converges on c·x²/2 from every state. `c in region` is decided exactly.
+
+    Attributes:
+        polynomial: The characteristic polynomial, in the symbols `z` and `curvature`.
+
+    Example:
+        >>> import discretize
+        >>> region = discretize.gradient_descent(0.5).stability
+        >>> 3 in region, 4 in region
+        (True, False)
+    """
 
     polynomial: sympy.Expr  # in `z` and `curvature`, with exact coefficients
 
@@ -59,18 +71,33 @@ class StabilityRegion:
     def _coefficients(self) -> list[sympy.Poly]:
         return [sympy.Poly(entry, curvature) for entry in reversed(sympy.Poly(self.polynomial, z).all_coeffs())]
 
-    def _at(self, value: Any) -> fmpq_poly | None:
+    def _at(self, value: NumberLike) -> fmpq_poly | None:
         """The polynomial in z, or None where an implicit step has no unique solution."""
         point = rational(number(value, "curvature"))
         entries = [coefficient.eval(point) for coefficient in self._coefficients]
         return fmpq_poly([fmpq(entry.p, entry.q) for entry in entries]) if entries[-1] else None
 
-    def __contains__(self, value: Any) -> bool:
+    def __contains__(self, value: NumberLike) -> bool:
         polynomial = self._at(value)
         return polynomial is not None and inside_unit_disc(polynomial)
 
-    def factor(self, curvature: Any) -> float:
-        """What one step does to the squared distance in the long run: the largest squared root."""
+    def factor(self, curvature: NumberLike) -> float:
+        """What one step does to the squared distance in the long run.
+
+        Args:
+            curvature: The c of the quadratic c·x²/2.
+
+        Returns:
+            The largest squared root, or infinity where an implicit step has no unique solution.
+
+        Raises:
+            TypeError: If `curvature` is not a real number.
+
+        Example:
+            >>> import discretize
+            >>> discretize.gradient_descent(0.5).stability.factor(1)
+            0.25
+        """
         polynomial = self._at(curvature)
         return math.inf if polynomial is None else squared_radius(polynomial)
 

@@ -19,8 +19,9 @@ def single(atom: sympy.Expr) -> Series:
     return {(0, atom): sympy.S.One}
 
 
-def lowest_power(series: Series) -> int | None:
-    return min((power for power, _ in series), default=None)
+def lowest_power(series: Series) -> int:
+    """0 for the empty series."""
+    return min((power for power, _ in series), default=0)
 
 
 class Expansion:
@@ -64,7 +65,7 @@ class Expansion:
 
     def _taylor(self, point: Series, *directions: Series) -> Series:
         """dgrad(point, *directions), expanded about the part of the point that does not vanish with the step."""
-        if (lowest_power(point) or 0) < 0:
+        if lowest_power(point) < 0:
             raise ValueError("a gradient is taken at a point that has no limit as the step shrinks")
         centre = self.expression({key: value for key, value in point.items() if key[0] == 0})
         offset = {key: value for key, value in point.items() if key[0] > 0}

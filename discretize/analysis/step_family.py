@@ -8,17 +8,17 @@ from typing import NamedTuple
 import sympy
 
 from flows.language.algebra import combine, linear_terms
-from flows.language.parameters import Params
+from flows.language.parameters import Params, value_of
 from flows.language.vocabulary import Vector, grad, t
 
-from ..method import Blueprint, Method
+from ..blueprint import Blueprint
 from ..recurrence import Recurrence, map_formulas
-from ..sequences import k, t0, xs
+from ..sequences import fresh_step, k, t0, xs
 
 SCALE = sympy.Symbol("scale", positive=True)
 
 
-class Family(NamedTuple):
+class StepFamily(NamedTuple):
     """A method as a function of a step that may shrink to 0."""
 
     recurrence: Recurrence
@@ -27,28 +27,29 @@ class Family(NamedTuple):
     params: Params
 
 
-def family_of(method: Method) -> Family:
-    blueprint = method.blueprint
+def step_family(blueprint: Blueprint, params: Params, name: str) -> StepFamily:
+    """The family of the method with this blueprint, these parameters and this name."""
     if (parent := blueprint.parent) is not None:  # go back to the flow's parameters, which stay fixed as h shrinks
-        if method.flow is None or method.h == 0:
-            raise ValueError(f"{method.name} has step 0, so it follows no flow")
-        params = method.flow.params | {parent.h: method.h} | ({parent.t0: method.t0} if parent.t0 == t0 else {})
-        return _timed(parent.recurrence, parent.h, parent.t0, params)
+        if (length := value_of(blueprint.h, params)) == 0:
+            raise ValueError(f"{name} has step 0, so it follows no flow")
+        of_flow = {symbol: value_of(formula, params) for symbol, formula in blueprint.flow_params.items()}
+        start = {t0: value_of(blueprint.t0, params)} if parent.t0 == t0 else {}
+        return _timed(parent.recurrence, parent.h, parent.t0, of_flow | {parent.h: length} | start)
     if blueprint.h.is_Symbol:
-        return _timed(blueprint.recurrence, blueprint.h, blueprint.t0, method.params)
-    names = {symbol.name for symbol in blueprint.symbols}
-    step = sympy.Symbol(next(name for name in ("h", "dt", "h_step") if name not in names), positive=True)
+        return _timed(blueprint.recurrence, blueprint.h, blueprint.t0, params)
+    step = fresh_step(blueprint.symbols)
     if change := _in_terms_of(step, blueprint):
-        params = {symbol: value for symbol, value in method.params.items() if symbol not in change} | {step: method.h}
-        return _timed(map_formulas(blueprint.recurrence, change), step, blueprint.t0.xreplace(change), params)
-    return Family(_scaled(method), SCALE, blueprint.h, method.params | {SCALE: 1})
+        kept = {symbol: value for symbol, value in params.items() if symbol not in change}
+        recurrence = map_formulas(blueprint.recurrence, change)
+        return _timed(recurrence, step, blueprint.t0.xreplace(change), kept | {step: value_of(blueprint.h, params)})
+    return StepFamily(_scaled(blueprint.recurrence, name), SCALE, blueprint.h, params | {SCALE: 1})
 
 
-def _timed(recurrence: Recurrence, step: sympy.Symbol, start: sympy.Expr, params: Params) -> Family:
+def _timed(recurrence: Recurrence, step: sympy.Symbol, start: sympy.Expr, params: Params) -> StepFamily:
     """The family with the time in place of k in its coefficients."""
     solved = {entry: formula.xreplace({k: (t - start) / step}) for entry, formula in _free_k(recurrence)}
     timed = Recurrence(_bound_k(solved), recurrence.implicit, recurrence.state, recurrence.start)
-    return Family(timed, step, sympy.S.One, params)
+    return StepFamily(timed, step, sympy.S.One, params)
 
 
 @lru_cache(maxsize=128)
@@ -87,11 +88,10 @@ def _whole_update(solved: Mapping[sympy.Indexed, sympy.Expr]) -> sympy.Expr:
     return update
 
 
-def _scaled(method: Method) -> Recurrence:
+def _scaled(recurrence: Recurrence, name: str) -> Recurrence:
     """A typed-in method that names no step: shrink its gradient terms and, if it has momentum, its friction."""
-    recurrence = method.recurrence
     if recurrence.state not in ((xs[k],), (xs[k], xs[k - 1])) or any(f.has(k) for _, f in _free_k(recurrence)):
-        raise ValueError(f"cannot tell what the step of {method.name} is; pass its symbol as Method(..., h=symbol)")
+        raise ValueError(f"cannot tell what the step of {name} is; pass its symbol as Method(..., h=symbol)")
     order = len(recurrence.state)
 
     def shrink(formula: sympy.Expr) -> sympy.Expr:

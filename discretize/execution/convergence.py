@@ -83,7 +83,7 @@ def convergence_order(
         points = flat_points(gap.path)
         resolved = gap.max_error > 30 * _RTOL * np.abs(points).max()
         follows = gap.max_error < np.linalg.norm(np.ptp(points, axis=0)) / 10
-        return _Measurement(span / n, gap.max_error, bool(resolved), bool(follows))
+        return _Measurement(float(span / n), gap.max_error, bool(resolved), bool(follows))
 
     runs = [measure(n) for n in counts]
     for doubling in range(1, _DOUBLINGS + 1):

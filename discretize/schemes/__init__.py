@@ -24,7 +24,7 @@ __all__ = [
 explicit_euler = runge_kutta(([[0]], [1]), name="explicit_euler")
 implicit_euler = runge_kutta(([[1]], [1]), name="implicit_euler")
 rk4 = runge_kutta(
-    ([[], ["1/2"], [0, "1/2"], [0, 0, 1]], ["1/6", "1/3", "1/3", "1/6"]),
+    ([[], ["1/2"], ["0", "1/2"], ["0", "0", "1"]], ["1/6", "1/3", "1/3", "1/6"]),
     name="rk4",
 )
 

@@ -10,8 +10,8 @@ from flows.language.printing import text
 from flows.language.vocabulary import Vector, t
 
 from ..sequences import k
-from ..worked_steps import Derivation, equal
 from .base import Discretized, Scheme, state_sequences
+from .worked_steps import WorkedSteps, equal
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,7 +37,7 @@ class ExactSolution(Scheme):
         formulas = {y[k + 1]: tidy(sympy.expand_mul(after[j]), _real_form) for j, y in enumerate(sequences)}
         if any(formula.has(sympy.I) for formula in formulas.values()):
             raise ValueError(f"SymPy finds no real closed form for {text(equation)} = 0; use another scheme")
-        derivation = Derivation().then("Solved exactly over one step", *(equal(*pair) for pair in formulas.items()))
+        derivation = WorkedSteps().then("Solved exactly over one step", *(equal(*pair) for pair in formulas.items()))
         return Discretized([(entry, entry - formula) for entry, formula in formulas.items()], start, derivation)
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
 from functools import lru_cache
-from typing import Any
 
 import sympy
 from sympy.core.function import AppliedUndef
 
 from . import vocabulary as words
+from .kinds_of_values import Equation
 from .printing import text
 from .resting import read_floats
 
@@ -34,18 +34,18 @@ _SIGNATURES = {
 }
 
 
-def parse(expression: Any, what: str) -> sympy.Expr:
+def parse(expression: Equation, what: str) -> sympy.Expr:
     """A user's expression in our words and with exact numbers. An `Eq` becomes the difference of its sides."""
     return parse_together([(expression, what)])[0]
 
 
-def parse_together(named: Iterable[tuple[Any, str]]) -> list[sympy.Expr]:
+def parse_together(named: Iterable[tuple[Equation, str]]) -> list[sympy.Expr]:
     """As `parse` for each (expression, what it is). A float has one value in all of them."""
     exact = read_floats(sympy.Tuple(*(_checked(expression, what) for expression, what in named)))
     return list(exact.replace(lambda node: isinstance(node, sympy.Derivative), lambda node: node.doit()))
 
 
-def _checked(expression: Any, what: str) -> sympy.Expr:
+def _checked(expression: Equation, what: str) -> sympy.Expr:
     if isinstance(expression, sympy.Equality):
         expression = expression.lhs - expression.rhs
     if not isinstance(expression, sympy.Expr):

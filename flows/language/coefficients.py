@@ -6,8 +6,9 @@ from functools import lru_cache
 import sympy
 
 from .algebra import Kind, kind
+from .kinds_of_values import Number
 from .parameters import substitute
-from .quick_values import Number, is_quick, quick_value
+from .quick_values import is_quick, quick_value
 from .vocabulary import t
 
 

@@ -6,16 +6,17 @@ from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
 from fractions import Fraction
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, TypeGuard, cast
 
 import sympy
 
 from .floats import fraction
 from .irrationals import put_in, round_irrationals
+from .kinds_of_values import GivenParams, Number, NumberOrFormula, ParamValue, Scalar
 from .quick_values import is_quick, quick_value
 from .vocabulary import Vector
 
-Params = dict[sympy.Symbol, Any]
+Params = dict[sympy.Symbol, Any]  # the key decides the type: a pytree for a Vector, else a Scalar or a formula
 
 # What a symbol can be declared to be, besides a sign that allows or bounds it from below.
 _DECLARATIONS = (
@@ -32,9 +33,9 @@ _DECLARATIONS = (
 )
 
 
-def is_traced(value: Any) -> bool:
+def is_traced(value: object) -> bool:
     """Whether a value is a JAX tracer, told without importing JAX."""
-    kind: Any = type(value)
+    kind: type = type(value)
     return _is_tracer_type(kind)
 
 
@@ -43,7 +44,7 @@ def _is_tracer_type(kind: type) -> bool:
     return any(base.__name__ == "Tracer" for base in kind.__mro__)
 
 
-def is_symbolic(value: object) -> bool:
+def is_symbolic(value: object) -> TypeGuard[sympy.Expr]:
     """Whether a value is a formula in symbols, for a proof that covers all their values."""
     return isinstance(value, sympy.Expr) and bool(value.free_symbols)
 
@@ -54,23 +55,22 @@ def refuse_symbols(params: Params) -> None:
             raise ValueError(f"the parameter {symbol} has no value, only the formula {value}; give it a number")
 
 
-def number(value: Any, name: str, *, minimum: float | None = None, positive: bool = False) -> Any:
+def number(value: NumberOrFormula, name: str, *, minimum: float | None = None, positive: bool = False) -> Scalar:
     """A finite real as an int, a Fraction or a float. An irrational is rounded here, once. Tracers pass."""
-    if type(value) not in (float, int):
-        if is_traced(value):
-            return value
-        value = _plain(value, name)
-    if isinstance(value, float) and not math.isfinite(value):
-        raise ValueError(f"{name} must be finite, got {value}")
-    if positive and value <= 0:
-        raise ValueError(f"{name} must be positive, got {value}")
-    if minimum is not None and value < minimum:
-        raise ValueError(f"{name} must be at least {minimum}, got {value}")
-    return value
+    if is_traced(value):
+        return cast(Scalar, value)
+    plain = value if type(value) is float or type(value) is int else _plain(value, name)
+    if isinstance(plain, float) and not math.isfinite(plain):
+        raise ValueError(f"{name} must be finite, got {plain}")
+    if positive and plain <= 0:
+        raise ValueError(f"{name} must be positive, got {plain}")
+    if minimum is not None and plain < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, got {plain}")
+    return plain
 
 
-def _plain(value: Any, name: str) -> int | float | Fraction:
-    if getattr(value, "shape", None) == ():
+def _plain(value: object, name: str) -> Number:
+    if getattr(value, "shape", None) == () and hasattr(value, "item"):
         value = value.item()
     if isinstance(value, numbers.Integral) and not isinstance(value, bool):
         return int(value)
@@ -83,7 +83,7 @@ def _plain(value: Any, name: str) -> int | float | Fraction:
     raise TypeError(f"{name} must be a real number, got {value!r}")
 
 
-def count(value: Any, name: str, *, minimum: int = 0) -> int:
+def count(value: object, name: str, *, minimum: int = 0) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be an integer, got {value!r}")
     if int(value) < minimum:
@@ -91,7 +91,7 @@ def count(value: Any, name: str, *, minimum: int = 0) -> int:
     return int(value)
 
 
-def rational(value: Any) -> sympy.Rational:
+def rational(value: NumberOrFormula) -> sympy.Rational:
     """The exact value of a number. That of a float is given by `floats.fraction`."""
     if is_traced(value):
         raise TypeError("exact arithmetic needs concrete parameters; call this outside jit, vmap and grad")
@@ -99,13 +99,13 @@ def rational(value: Any) -> sympy.Rational:
     return sympy.Rational(fraction(value) if isinstance(value, float) else value)
 
 
-def exact_value(value: Any) -> sympy.Expr:
+def exact_value(value: NumberOrFormula) -> sympy.Expr:
     """A rational, or a formula in symbols with rationals for its floats."""
-    if not is_symbolic(value):
-        return rational(value)
-    if any(isinstance(symbol, Vector) or symbol.name in ("k", "t") for symbol in value.free_symbols):
-        raise ValueError(f"a parameter is a number or a formula in constant symbols, got {value}")
-    return value.xreplace({number: rational(float(number)) for number in value.atoms(sympy.Float)})
+    if is_symbolic(value):
+        if any(isinstance(symbol, Vector) or symbol.name in ("k", "t") for symbol in value.free_symbols):
+            raise ValueError(f"a parameter is a number or a formula in constant symbols, got {value}")
+        return value.xreplace({number: rational(float(number)) for number in value.atoms(sympy.Float)})
+    return rational(value)
 
 
 def substitute(expression: sympy.Expr, params: Params, within: sympy.Basic | None = None) -> sympy.Expr:
@@ -130,17 +130,19 @@ def value_of(expression: sympy.Expr, params: Params) -> Any:
     return int(exact) if exact.denominator == 1 else float(exact)
 
 
-def bind(
-    symbols: Iterable[sympy.Symbol], given: Mapping[Any, Any] | None, positive: Collection[sympy.Expr] = ()
-) -> Params:
+def by_name(given: GivenParams | None) -> dict[str, ParamValue]:
+    if given is not None and not isinstance(given, Mapping):
+        raise TypeError(f"params must map symbols or names to values, got {given!r}")
+    return {getattr(key, "name", key): value for key, value in (given or {}).items()}
+
+
+def bind(symbols: Iterable[sympy.Symbol], given: GivenParams | None, positive: Collection[sympy.Expr] = ()) -> Params:
     """Give each symbol its value from a mapping keyed by symbols or by their names.
 
     SymPy has simplified the equation by what each symbol is declared to be, so its value must be that. Only a
     positive symbol may be 0 too, which switches a term off, unless it is among the expressions in `positive`.
     """
-    if given is not None and not isinstance(given, Mapping):
-        raise TypeError(f"params must map symbols or names to values, got {given!r}")
-    values = {getattr(key, "name", key): value for key, value in (given or {}).items()}
+    values: dict[str, Any] = by_name(given)
     params: Params = {}
     symbols = list(symbols)
     names = [symbol.name for symbol in symbols]
@@ -159,7 +161,7 @@ def bind(
     return params
 
 
-def _as_declared(symbol: sympy.Symbol, value: Any, positive: bool) -> Any:
+def _as_declared(symbol: sympy.Symbol, value: NumberOrFormula, positive: bool) -> Scalar | sympy.Expr:
     if is_symbolic(value):
         return exact_value(value)
     value = number(value, symbol.name, minimum=0 if symbol.is_nonnegative else None, positive=positive)
@@ -197,12 +199,12 @@ def divisors(formulas: sympy.Basic, symbols: Iterable[sympy.Symbol]) -> frozense
     return frozenset(symbol for symbol in symbols if symbol.is_positive and divides(symbol))
 
 
-def rebind(params: Params, changes: Mapping[str, Any], positive: Collection[sympy.Expr]) -> Params:
-    return bind(params, {symbol.name: value for symbol, value in params.items()} | dict(changes), positive)
+def rebind(params: Params, changes: Mapping[str, ParamValue], positive: Collection[sympy.Expr]) -> Params:
+    return bind(params, by_name(params) | dict(changes), positive)
 
 
 def describe(params: Params) -> str:
-    def show(value: Any) -> str:
+    def show(value: ParamValue) -> str:
         if isinstance(value, float):
             return f"{value:.6g}"
         return str(value) if isinstance(value, int | Fraction) or is_symbolic(value) else "…"

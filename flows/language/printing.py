@@ -1,7 +1,7 @@
 """Expressions as plain text and as LaTeX, the way they are written on paper."""
 
 import re
-from typing import Any
+from collections.abc import Callable
 
 import sympy
 from sympy.printing.latex import LatexPrinter
@@ -25,7 +25,7 @@ def _rank(factor: sympy.Basic) -> int:
     return max(map(_rank, factor.args)) if factor.is_Add or factor.is_Mul or factor.is_Pow else 0
 
 
-def _lateness(term: sympy.Expr) -> tuple[Any, ...]:
+def _lateness(term: sympy.Expr) -> tuple[bool, int, bool, int, tuple]:
     """High derivatives and recent iterates first, gradients last."""
     order = max((derivative.derivative_count for derivative in term.atoms(sympy.Derivative)), default=0)
     newest = max((entry.indices[0].as_coeff_Add()[0] for entry in term.atoms(sympy.Indexed)), default=0)
@@ -35,14 +35,14 @@ def _lateness(term: sympy.Expr) -> tuple[Any, ...]:
 class _PaperOrder:
     times: str
     brackets: str
-    _print: Any
+    _print: Callable[[sympy.Basic], str]
 
-    def _as_ordered_terms(self, expression: sympy.Expr, order: Any = None) -> list[sympy.Expr]:
+    def _as_ordered_terms(self, expression: sympy.Expr, order: str | None = None) -> list[sympy.Expr]:
         if _rank(expression) == 2:
             return sorted(expression.args, key=_lateness)
         return sorted(expression.as_ordered_terms(), key=lambda term: term.could_extract_minus_sign())
 
-    def _product(self, expression: sympy.Mul, plain: Any) -> str:
+    def _product(self, expression: sympy.Mul, plain: Callable[[sympy.Mul], str]) -> str:
         operands = sorted((factor for factor in expression.args if _rank(factor)), key=_rank)
         if not operands:
             return plain(expression)

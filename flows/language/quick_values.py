@@ -9,8 +9,7 @@ import sympy
 
 from .floats import fraction
 from .irrationals import is_arithmetic
-
-Number = int | float | Fraction
+from .kinds_of_values import Number
 
 _OPERATIONS: dict[type, Callable[..., Fraction | int]] = {
     sympy.Add: sum,

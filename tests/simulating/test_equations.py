@@ -70,7 +70,7 @@ def test_the_users_own_t_is_ours_or_is_refused():
         ({a: float("nan")}, ValueError, "a must be finite"),
         ({a: -1}, ValueError, "a must be at least 0"),
         ({a: "1"}, TypeError, "a must be a real number"),
-        ({a: b}, TypeError, "a must be a real number"),
+        ({a: sympy.I}, TypeError, "a must be a real number"),
     ],
 )
 def test_bad_parameters_are_named(params, error, message):

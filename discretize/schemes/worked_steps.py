@@ -9,13 +9,13 @@ from flows.language.printing import display, latex, prose, text
 
 
 @dataclass(frozen=True)
-class Derivation:
+class WorkedSteps:
     """Steps of algebra, each a remark and the equations that it leads to."""
 
     steps: tuple[tuple[str, tuple[sympy.Equality, ...]], ...] = ()
 
-    def then(self, remark: str, *equations: sympy.Equality) -> "Derivation":
-        return Derivation((*self.steps, (remark, equations)))
+    def then(self, remark: str, *equations: sympy.Equality) -> "WorkedSteps":
+        return WorkedSteps((*self.steps, (remark, equations)))
 
     def __iter__(self) -> Iterator[tuple[str, tuple[sympy.Equality, ...]]]:
         return iter(self.steps)

@@ -5,7 +5,16 @@ from functools import cached_property
 
 
 class Status(StrEnum):
-    """Each member is its own message. Under `jit` or `vmap` a result carries `code` in its place."""
+    """Why a simulation or a run ended. Only `FINISHED` and `CONVERGED` count as `success`.
+
+    Each member is its own message. Under `jit` or `vmap` a result carries `code` in its place.
+
+    Example:
+        >>> print(Status.MAX_STEPS)
+        ran out of steps: max_steps was reached
+        >>> Status.from_code(Status.FINISHED.code) is Status.FINISHED
+        True
+    """
 
     RUNNING = "running"
     FINISHED = "finished"
@@ -22,10 +31,12 @@ class Status(StrEnum):
 
     @cached_property
     def code(self) -> int:
+        """The integer that stands for it in compiled code."""
         return _MEMBERS.index(self)
 
     @classmethod
     def from_code(cls, code: int) -> "Status":
+        """The member whose `code` this is, such as an entry of a batched result's `status`."""
         return _MEMBERS[int(code)]
 
     def __repr__(self) -> str:

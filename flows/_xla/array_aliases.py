@@ -6,7 +6,6 @@ round. During our calls JAX is therefore shown a view of each array, which has a
 """
 
 import threading
-from typing import Any
 
 import jax
 import numpy as np
@@ -21,7 +20,7 @@ class _Aliases:
         self.depth = 0
         self.views: dict[tuple[int, bool], tuple[np.ndarray, np.ndarray]] = {}
 
-    def convert(self, value: Any) -> Any:
+    def convert(self, value: object) -> object:
         if type(value) is np.ndarray:  # one view for each array, so that it is still compiled in only once
             value = self.views.setdefault((id(value), jax.enable_x64.value), (value, value.view()))[1]
         return _convert(value)

@@ -1,17 +1,20 @@
 """Many small results as one array. Each array that leaves compiled code costs as much as dozens of solver steps."""
 
 import itertools
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import PyTreeDef
+
+T = TypeVar("T")
 
 _SMALL = 1024  # a larger array is not worth copying
 
 
 class _Contents(NamedTuple):
-    tree: Any
+    tree: PyTreeDef
     places: tuple[tuple[slice, tuple[int, ...], np.dtype] | None, ...]  # None for a leaf that travels alone
 
     def __hash__(self) -> int:
@@ -19,16 +22,16 @@ class _Contents(NamedTuple):
 
 
 @jax.tree_util.register_pytree_node_class
-class Parcel:
+class Parcel(Generic[T]):
     """Return `Parcel.of(tree)` from float64 compiled code, and `open` it for the same tree in NumPy."""
 
     __slots__ = ("arrays", "contents")
 
-    def __init__(self, arrays: tuple[Any, ...], contents: _Contents) -> None:
+    def __init__(self, arrays: tuple[jax.Array, ...], contents: _Contents) -> None:
         self.arrays, self.contents = arrays, contents
 
     @classmethod
-    def of(cls, tree: Any) -> "Parcel":
+    def of(cls, tree: T) -> "Parcel[T]":
         leaves, structure = jax.tree.flatten(jax.tree.map(jnp.asarray, tree))
         fits = [leaf.size <= _SMALL and leaf.dtype in (np.float64, np.int32, np.bool_) for leaf in leaves]
         sizes = [leaf.size * inside for leaf, inside in zip(leaves, fits, strict=True)]
@@ -40,7 +43,7 @@ class Parcel:
         alone = (leaf for leaf, inside in zip(leaves, fits, strict=True) if not inside)
         return cls((joined, *alone), _Contents(structure, places))
 
-    def open(self) -> Any:
+    def open(self) -> T:
         alone = map(np.asarray, self.arrays)
         joined = next(alone)
         leaves = [
@@ -49,9 +52,9 @@ class Parcel:
         ]
         return self.contents.tree.unflatten(leaves)
 
-    def tree_flatten(self) -> tuple[tuple[Any, ...], _Contents]:
+    def tree_flatten(self) -> tuple[tuple[jax.Array, ...], _Contents]:
         return self.arrays, self.contents
 
     @classmethod
-    def tree_unflatten(cls, contents: _Contents, arrays: tuple[Any, ...]) -> "Parcel":
+    def tree_unflatten(cls, contents: _Contents, arrays: tuple[jax.Array, ...]) -> "Parcel":
         return cls(arrays, contents)

@@ -2,12 +2,11 @@
 
 import sys
 from collections.abc import Iterable
-from typing import Any
 
 from tqdm import tqdm
 
 
-def progress(iterable: Iterable[Any] | None = None, total: float | None = None, description: str = "") -> tqdm:
+def progress(iterable: Iterable[object] | None = None, total: float | None = None, description: str = "") -> tqdm:
     """A bar that appears after a second of work, and only on a terminal."""
     disable = True if sys.stderr is None else None  # None leaves it to tqdm, which asks whether stderr is a terminal
     return tqdm(iterable, total=total, desc=description, disable=disable, delay=1.0, leave=False)

@@ -1,12 +1,14 @@
 """One integration: trying steps, keeping the good ones, crossing switches and saving points on the way."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import diffrax
 import jax
 import jax.numpy as jnp
 
+from .._xla.diffrax_internals import for_forward_mode
+from ..numeric.arrays import PyTree
 from ..numeric.growth import state_limit
 from ..numeric.slices import cost, first_budget
 from ..status import Status
@@ -14,13 +16,12 @@ from .control import Trial, Watch, first_step, judge, length, probe_error, state
 from .field import Field, Segment, rate
 from .held import held, with_slopes_of
 from .loops import FORWARD, PLAIN, Loops
-from .loops import Undifferentiated as Undifferentiated
 from .probe import Moving, along_probe, renewed
 from .settings import Settings
-from .solvers.choosing import UNLESS_STIFF, Choice, damps_growth, for_forward_mode, make_solver
+from .solvers.choosing import UNLESS_STIFF, Choice, damps_growth, make_solver
 from .solvers.explicit import is_held_by_stability, proves_stiff
 from .solvers.growing_modes import is_outgrown
-from .solvers.stages import State
+from .solvers.stages import Dense, FlowState
 from .switching.schedule import first_segment, next_segment
 
 _TERM = diffrax.ODETerm(rate)
@@ -31,21 +32,21 @@ class Progress(NamedTuple):
     """All that the next step depends on."""
 
     t: jax.Array
-    y: State
-    memory: Any  # the solver's own state
+    y: FlowState
+    memory: PyTree  # the solver's own state
     watch: Watch
     segment: Segment | None
-    probe: tuple[State, Any] | None  # a derivative of y and of the memory
+    probe: tuple[FlowState, PyTree] | None  # a derivative of y and of the memory
 
 
 class Saved(NamedTuple):
     """The states at the first `rows` save times."""
 
     rows: jax.Array
-    ys: State
+    ys: FlowState
 
     @classmethod
-    def nothing(cls, y: State, ts: jax.Array) -> "Saved":
+    def nothing(cls, y: FlowState, ts: jax.Array) -> "Saved":
         """Every row is `y`, which is the answer if no step is taken. Equinox's buffers must start as constants."""
         return cls(jnp.int32(0), tuple(jnp.broadcast_to(vector, (len(ts), vector.size)) for vector in held(y)))
 
@@ -53,11 +54,11 @@ class Saved(NamedTuple):
 class Step(NamedTuple):
     """What a diffrax solver returns."""
 
-    y: State
-    error: Any
-    dense: dict[str, Any]
-    memory: Any
-    result: Any
+    y: FlowState
+    error: FlowState  # None from a solver that needs a fixed step
+    dense: Dense
+    memory: PyTree
+    result: diffrax.RESULTS
 
 
 class Driver:
@@ -95,7 +96,7 @@ class Driver:
     def first_budget(self, progress: Progress) -> int:
         return first_budget(cost(lambda progress: self._cross(self._try(progress)[0]), progress, trips=200))
 
-    def advance(
+    def take_steps(
         self, progress: Progress, saved: Saved, ts: jax.Array, budget: jax.Array | None = None
     ) -> tuple[Progress, Saved]:
         """Take steps until the path ends, or until `budget` of them are spent."""
@@ -112,7 +113,7 @@ class Driver:
 
         return self.loops.stepping(keep_going, body, (progress, saved), lambda carry: carry[1].ys)
 
-    def _try(self, progress: Progress) -> tuple[Progress, dict[str, Any]]:
+    def _try(self, progress: Progress) -> tuple[Progress, Dense]:
         """The progress after one more trial, and the data for the points inside its step."""
         t, y, memory, watch, segment, probe = progress
         system, settings = replace(self.system, segment=segment), held(self.settings)
@@ -125,7 +126,7 @@ class Driver:
             watch = self._suspect(watch, [part.dense for part in (step, slope) if part is not None], t, end)
         end = jnp.where(keep, end, t)  # so that a rejected step puts no NaN into the derivatives
         if self.moving is not None:
-            twin = Step(*self.solver.step(_TERM, t, end, y, system, memory, False))
+            twin = Step._make(self.solver.step(_TERM, t, end, y, system, memory, False))
             step = with_slopes_of(step, twin)
         if slope is not None:
             probe = renewed((slope.y, slope.memory), probe, keep)
@@ -139,8 +140,8 @@ class Driver:
         if probe is not None:
             solver = for_forward_mode(solver)
 
-        def step(system: Field, start: tuple[State, Any]) -> Step:
-            return Step(*solver.step(_TERM, t, end, start[0], system, start[1], False))
+        def step(system: Field, start: tuple[FlowState, PyTree]) -> Step:
+            return Step._make(solver.step(_TERM, t, end, start[0], system, start[1], False))
 
         if probe is None or self.moving is None:
             return held(step(system, (y, memory))), None
@@ -164,7 +165,7 @@ class Driver:
             size = jnp.where(jnp.isfinite(system.objective.value(step.y[0])), size, jnp.nan)
         return Trial(t, h, size, error, jnp.asarray(step.result == diffrax.RESULTS.successful), outgrown)
 
-    def _suspect(self, watch: Watch, denses: list[dict[str, Any]], t: jax.Array, end: jax.Array) -> Watch:
+    def _suspect(self, watch: Watch, denses: list[Dense], t: jax.Array, end: jax.Array) -> Watch:
         limited = jnp.any(jnp.stack([is_held_by_stability(dense["stages"]) for dense in denses]))
         change = jnp.where(watch.rejected, 0, jnp.where(limited, 1, -1))
         suspicion = jnp.maximum(watch.suspicion + change, 0).astype(jnp.int32)
@@ -172,7 +173,7 @@ class Driver:
         code = jnp.where(stiff & (watch.code == Status.RUNNING.code), Status.STIFF.code, watch.code)
         return watch._replace(code=code, suspicion=suspicion)
 
-    def _ending(self, t: jax.Array, y: State, watch: Watch) -> Watch:
+    def _ending(self, t: jax.Array, y: FlowState, watch: Watch) -> Watch:
         """The ends that are no fault of a step. A later one in the list goes before an earlier one."""
         ends = [(Status.MAX_STEPS, watch.steps >= self.settings.max_steps), (Status.FINISHED, t >= self.span[1])]
         if self.settings.gtol is not None:
@@ -197,7 +198,7 @@ class Driver:
         """With a solver and a probe that remember nothing."""
         t, y, system = progress.t, progress.y, replace(self.system, segment=progress.segment)
 
-        def remember(solver: diffrax.AbstractSolver, system: Field, t: jax.Array, y: State) -> Any:
+        def remember(solver: diffrax.AbstractSolver, system: Field, t: jax.Array, y: FlowState) -> PyTree:
             return jax.tree.map(jnp.asarray, solver.init(_TERM, t, t, y, system))
 
         memory, probe = remember(self.solver, system, t, y), None
@@ -208,7 +209,7 @@ class Driver:
             probe = jax.tree.map(lambda leaf: jnp.where(jnp.isfinite(leaf), leaf, 0), held((stirred, recalled)))
         return progress._replace(memory=memory, probe=probe)
 
-    def _save(self, saved: Saved, ts: jax.Array, start: jax.Array, after: Progress, dense: dict[str, Any]) -> Saved:
+    def _save(self, saved: Saved, ts: jax.Array, start: jax.Array, after: Progress, dense: Dense) -> Saved:
         inside = self.solver.interpolation_cls(t0=start, t1=after.t, **dense)
 
         def is_due(saved: Saved) -> jax.Array:

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -14,12 +14,13 @@ from ..language.algebra import linear_terms
 from ..language.first_order import FirstOrderForm
 from ..metrics.base import Metric
 from ..metrics.naming import read_metric
+from ..numeric.arrays import Array, PyTree, Scalar
 from ..numeric.evaluation import Evaluator
 from ..numeric.objective import Objective
-from ..numeric.packing import pack, unpack
+from ..numeric.packing import Packed, pack, unpack
 from ..numeric.tracing.user_function import traced_on
 from .held import held
-from .solvers.stages import State
+from .solvers.stages import FlowState
 from .switching.pieces import Pieces, pieces_of
 
 
@@ -37,11 +38,11 @@ class Segment(NamedTuple):
 @dataclass
 class Field:
     objective: Objective
-    params: Any
+    params: Packed
     x0: jax.Array
-    v0: Any
+    v0: jax.Array | None
     metric: Metric | None
-    metric_memory: Any
+    metric_memory: PyTree
     form: FirstOrderForm = field(metadata={"static": True})
     symbols: tuple[sympy.Symbol, ...] = field(metadata={"static": True})
     segment: Segment | None = None  # with one, the field is that segment's smooth piece
@@ -54,7 +55,7 @@ class Field:
     def equations(self) -> tuple[sympy.Expr, ...]:
         return self.form.field if self.segment is None else self.pieces.field
 
-    def evaluator(self, t: Any, y: State | None) -> Evaluator:
+    def evaluator(self, t: Scalar, y: FlowState | None) -> Evaluator:
         known = unpack(self.symbols, self.params) | {words.t: t, words.x0: self.x0}
         if self.segment is not None:
             known |= zip((switch.mode for switch in self.pieces.switches), self.segment.modes, strict=True)
@@ -73,31 +74,31 @@ class Field:
             return self
         return replace(self, metric_memory=self.metric.start(self.objective, self.x0, None))
 
-    def start(self, t0: Any) -> State:
+    def start(self, t0: Scalar) -> FlowState:
         return tuple(map(self.evaluator(t0, None).vector, self.form.start))
 
-    def observe(self, t: Any, y: State) -> tuple[jax.Array, jax.Array]:
+    def observe(self, t: Scalar, y: FlowState) -> tuple[jax.Array, jax.Array]:
         """f and x' at a state."""
         evaluate = self.evaluator(t, y)
         velocity = evaluate.vector(self.form.velocity)
         return evaluate(words.gap(self.form.state[0])), velocity
 
-    def is_settled(self, t: Any, y: State, gtol: Any) -> jax.Array:
+    def is_settled(self, t: Scalar, y: FlowState, gtol: Scalar) -> jax.Array:
         """The gradient test. A flow with momentum must also have stopped moving."""
         evaluate = self.evaluator(t, y)
         tested = [words.grad(self.form.state[0])] + [self.form.velocity] * (len(y) - 1)
         return jnp.all(jnp.abs(jnp.stack([evaluate.vector(vector) for vector in tested])) <= gtol)
 
-    def friction(self, t: Any) -> Any:
+    def friction(self, t: Scalar) -> Scalar:
         """a in w' = −a w + …, for a plain second-order form."""
         coefficient = linear_terms(self.equations[1]).get(self.form.state[1], sympy.S.Zero)
-        return -self.evaluator(self._off_pole(t), None)(coefficient)
+        return -self.evaluator(self.off_pole(t), None)(coefficient)
 
-    def _off_pole(self, t: Any) -> Any:
+    def off_pole(self, t: Scalar) -> Scalar:
         return jnp.where(t == 0, 1, t) if self.form.field_at_pole else t
 
 
-def make_field(flow: Flow, objective: Objective, x0: Any, v0: Any) -> Field:
+def make_field(flow: Flow, objective: Objective, x0: Array, v0: Array | None) -> Field:
     metric = traced_on(read_metric(flow.metric), objective.layout)
     if metric is not None and metric.has_history:
         raise ValueError(
@@ -105,13 +106,14 @@ def make_field(flow: Flow, objective: Objective, x0: Any, v0: Any) -> Field:
             "use 'hessian', a matrix, a function, or sampled pairs with fixed directions"
         )
     params = pack(flow.params, objective.layout, flow.formulas + pieces_of(flow.form).formulas)
-    return Field(objective, params, x0, v0, metric, None, flow.form, tuple(flow.params))
+    start, velocity = cast(tuple[jax.Array, jax.Array | None], (x0, v0))  # as they are inside compiled code
+    return Field(objective, params, start, velocity, metric, None, flow.form, tuple(flow.params))
 
 
 @jax.jit  # so that it is traced once, however often a solver calls it
-def rate(t: Any, y: State, system: Field) -> State:
+def rate(t: Scalar, y: FlowState, system: Field) -> FlowState:
     """y'. It is NaN where the metric is not positive definite, and where a small f is not finite."""
-    evaluate = system.evaluator(system._off_pole(t), y)
+    evaluate = system.evaluator(system.off_pole(t), y)
     rates = tuple(map(evaluate.vector, system.equations))
     if limits := system.form.field_at_pole:
         rates = tuple(jnp.where(t == 0, evaluate.vector(a), b) for a, b in zip(limits, rates, strict=True))

@@ -1,29 +1,34 @@
 """An integration from plain Python. It runs in slices, and the stiff solver is compiled only if it is needed."""
 
-from typing import Any
+from collections.abc import Hashable
 
+import diffrax
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import PyTreeDef
 
 from .._xla.compiling import compiled, rounded_length, single_kernel
 from .._xla.parcel import Parcel
+from ..numeric.arrays import Array
 from ..numeric.slices import Slices
 from ..status import Status
 from .control import Watch
 from .driver import Driver, Progress, Saved
 from .field import Field, Segment
-from .path import Path, conclude, select_rows
 from .settings import Settings
+from .solution import Solution, conclude, select_rows
 from .solvers.choosing import Choice
 
+FixedPart = tuple[tuple[Hashable, ...], PyTreeDef]  # what is no array in a diffrax solver
 
-def integrate(system: Field, ts: np.ndarray, settings: Settings, solver: Choice) -> Path:
+
+def integrate(system: Field, ts: Array, settings: Settings, solver: Choice) -> Solution:
     """The path, with its real rows only."""
     room = rounded_length(len(ts), min(144, 2**12 // system.x0.size))
     present, quick = tuple(value is not None for value in settings), system.objective.facts.modest
-    parts: list[Path] = []
+    parts: list[Solution] = []
 
     def take_slice(solver: Choice, progress: np.ndarray | None, budget: int) -> np.ndarray:
         # One array crosses into compiled code faster than ten scalars.
@@ -60,7 +65,7 @@ def _blank(system: Field) -> np.ndarray:
     return np.full(1 + 2 * len(system.form.state) * system.x0.size + len(Watch._fields) + segment, np.nan)
 
 
-def _split(solver: Choice) -> tuple[Any, Any]:
+def _split(solver: diffrax.AbstractSolver) -> tuple[diffrax.AbstractSolver, FixedPart]:
     """A solver as its arrays and a hashable rest, for `jax.jit`."""
     arrays, rest = eqx.partition(solver, eqx.is_array)
     leaves, structure = jax.tree.flatten(rest)
@@ -73,18 +78,18 @@ def _slice(
     earlier: jax.Array | None,
     ts: jax.Array,
     numbers: jax.Array,
-    arrays: Any,
+    arrays: diffrax.AbstractSolver | None,
     *,
     present: tuple[bool, ...],
-    rest: Any,
+    rest: str | FixedPart,
 ) -> Parcel:
     """`numbers` holds the budget of steps, or 0 if none has been timed, and then the settings that are `present`."""
     solver = rest if isinstance(rest, str) else eqx.combine(arrays, rest[1].unflatten(rest[0]))
     system = system.with_metric_memory()
 
-    def advance(numbers: jax.Array) -> tuple[Progress, Saved, jax.Array]:
+    def take_steps(numbers: jax.Array) -> tuple[Progress, Saved, jax.Array]:
         budget, *values = numbers
-        settings = Settings(*(value if given else None for value, given in zip(values, present, strict=True)))
+        settings = Settings._make(value if given else None for value, given in zip(values, present, strict=True))
         driver = Driver(system, settings, solver)
         progress = driver.begin()
         if earlier is not None:
@@ -92,10 +97,10 @@ def _slice(
             progress = driver.take_over(_unflatten(earlier, start))
             progress = jax.tree.map(lambda new, old: jnp.where(fresh, new, old), start, progress)
         budget = jnp.where(budget > 0, budget, driver.first_budget(progress))
-        progress, saved = driver.advance(progress, Saved.nothing(progress.y, ts), ts, budget)
+        progress, saved = driver.take_steps(progress, Saved.nothing(progress.y, ts), ts, budget)
         return progress, saved, jnp.concatenate([leaf.ravel().astype(float) for leaf in jax.tree.leaves(progress)])
 
-    progress, saved, flat = single_kernel(advance, numbers)
+    progress, saved, flat = single_kernel(take_steps, numbers)
     first = True if earlier is None else jnp.isnan(earlier[0])
     return Parcel.of((conclude(system, progress, saved.ys, ts, first=first), flat))
 
@@ -107,7 +112,7 @@ def _unflatten(flat: jax.Array, like: Progress) -> Progress:
     return jax.tree.unflatten(structure, shaped)
 
 
-def _joined(parts: list[Path]) -> Path:
+def _joined(parts: list[Solution]) -> Solution:
     *earlier, last = parts
     times = np.concatenate([part.ts for part in earlier])
     if len(times) and len(last.ts) and last.ts[0] == times[-1]:  # it stopped at a save time that is there already

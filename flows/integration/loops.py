@@ -1,17 +1,19 @@
 """The kinds of loop that an integration runs in, and the adjoints that ask for them."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 import diffrax
-import equinox.internal as eqxi
 import jax
 
-from .._xla.compiling import pruned, while_loop
+from .._xla import equinox_internals
+from .._xla.compiling import while_loop
 from ..flow import wrong_argument
 
 T = TypeVar("T")
+
+Test = Callable[[T], jax.Array]
+Rows = Callable[[T], tuple[jax.Array, ...]]
 
 _CHECKPOINTS = 128
 
@@ -23,23 +25,22 @@ class Undifferentiated(diffrax.ForwardMode):
 class Loops(NamedTuple):
     """`rows` picks from a loop's state the arrays that are only written to, a row at a time."""
 
-    kind: str  # "plain", or Equinox's "lax" or "checkpointed"
+    kind: Literal["plain", "lax", "checkpointed"]  # the last two are Equinox's
     checkpoints: int | None = None
 
-    def stepping(self, keep_going: Callable[[T], Any], body: Callable[[T], T], start: T, rows: Callable[[T], Any]) -> T:
+    def stepping(self, keep_going: Test[T], body: Callable[[T], T], start: T, rows: Rows[T]) -> T:
         if self.kind == "plain":
-            return while_loop(keep_going, partial(pruned, body), start)
-        return self._equinox(keep_going, body, start, buffers=rows, checkpoints=self.checkpoints)
+            return while_loop(keep_going, body, start)
+        return equinox_internals.while_loop(
+            keep_going, body, start, kind=self.kind, buffers=rows, checkpoints=self.checkpoints
+        )
 
-    def saving(
-        self, keep_going: Callable[[T], Any], body: Callable[[T], T], start: T, rows: Callable[[T], Any], most: int
-    ) -> T:
+    def saving(self, keep_going: Test[T], body: Callable[[T], T], start: T, rows: Rows[T], most: int) -> T:
         if self.kind == "plain":
             return jax.lax.while_loop(keep_going, body, start)
-        return self._equinox(keep_going, body, start, buffers=rows, max_steps=most, checkpoints=most)
-
-    def _equinox(self, *loop: Any, **options: Any) -> Any:
-        return eqxi.while_loop(*loop, kind=self.kind, **options)  # type: ignore[arg-type]
+        return equinox_internals.while_loop(
+            keep_going, body, start, kind=self.kind, buffers=rows, max_steps=most, checkpoints=most
+        )
 
 
 PLAIN, FORWARD = Loops("plain"), Loops("lax")

@@ -6,12 +6,13 @@ knows which derivative is wanted, so the probe is the derivative along one arbit
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 
+from ..numeric.arrays import PyTree
 from ..numeric.operators import arbitrary_like
 from .field import Field
 
@@ -20,13 +21,15 @@ T = TypeVar("T")
 Moving = tuple[int, ...]  # which arrays of a `Field` are being differentiated, by their places among its arrays
 
 
-def along_probe(function: Callable[..., T], system: Field, moving: Moving, values: Any, slopes: Any) -> tuple[T, T]:
+def along_probe(
+    function: Callable[..., T], system: Field, moving: Moving, values: PyTree, slopes: PyTree
+) -> tuple[T, T]:
     """`function(system, values)` and its derivative. As in `slopes`, None stands for whatever is no float."""
     arrays, rest = eqx.partition(replace(system, segment=None), eqx.is_array)
     leaves, structure = jax.tree.flatten(arrays)
     floats, others = eqx.partition(values, eqx.is_inexact_array)
 
-    def moved(inputs: dict[int, jax.Array], x0: jax.Array, floats: Any) -> Any:
+    def moved(inputs: dict[int, jax.Array], x0: jax.Array, floats: PyTree) -> PyTree:
         varied = eqx.combine(
             jax.tree.unflatten(structure, [inputs.get(i, leaf) for i, leaf in enumerate(leaves)]), rest
         )

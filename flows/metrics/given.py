@@ -1,39 +1,64 @@
 """Metrics that the user supplies."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
+from jax.typing import ArrayLike
 
-from ..language.parameters import is_traced
+from ..numeric.arrays import Array, Flag, PyTree
 from ..numeric.objective import Objective
 from ..numeric.operators import Operator
 from ..numeric.tracing.user_function import UserFunction
 from .base import Metric
 from .dense import dense_operator, refuse_large
 
+MatrixLike: TypeAlias = ArrayLike | Sequence[float] | Sequence[Sequence[float]] | scipy.sparse.sparray
+
 
 class Fixed(Metric):
-    """One symmetric positive definite matrix. A vector is its diagonal, and a number a multiple of the identity."""
+    """B is one symmetric positive definite matrix. A matrix given as `metric=` becomes this.
 
-    matrix: Any
+    Args:
+        matrix: An n × n array or sparse matrix, its diagonal, or a number for that multiple of the identity.
 
-    def __init__(self, matrix: Any) -> None:
-        self.matrix = matrix if is_traced(matrix) else _checked(matrix)
+    Raises:
+        TypeError: It does not hold real numbers.
+        ValueError: It is not square, finite, symmetric and positive definite, or has more than 10,000 rows.
+
+    Example:
+        >>> Fixed([1, 4]).matrix
+        array([1., 4.])
+    """
+
+    matrix: Array
+
+    def __init__(self, matrix: MatrixLike) -> None:
+        self.matrix = matrix if isinstance(matrix, jax.core.Tracer) else _checked(matrix)
 
     def at(self, memory: None, objective: Objective, x: jax.Array) -> Operator:
         return _operator(self.matrix, x)
 
 
 class Function(Metric):
-    """B = function(x), in any of the forms that `Fixed` takes. Where it is not positive definite, a run stops."""
+    """B = function(x). Where it is not positive definite, a run stops. A function given as `metric=` becomes this.
+
+    Args:
+        function: A JAX function of a point shaped like x0. It returns a matrix, its diagonal or one number.
+
+    Example:
+        >>> import flows
+        >>> flow = flows.cubic_quasi_newton(1, 0, metric=Function(lambda x: x))  # x x' = −∇f
+        >>> print(flows.simulate(flow, lambda x: x**2 / 2, 3.0, t1=1).x.round(3))
+        2.0
+    """
 
     function: UserFunction
 
-    def __init__(self, function: Callable[[Any], Any]) -> None:
+    def __init__(self, function: Callable[[PyTree], ArrayLike]) -> None:
         self.function = UserFunction.of(function)
 
     def at(self, memory: None, objective: Objective, x: jax.Array) -> Operator:
@@ -44,17 +69,27 @@ class Function(Metric):
 
 
 class Frozen(Metric):
-    """Another metric, held at one state of its memory."""
+    """Another metric, held at one state of its memory. It has no history, so a flow can use it.
+
+    Args:
+        metric: The metric to hold.
+        memory: What its `start`, `empty` or `update` gave.
+
+    Example:
+        >>> from flows.metrics import BFGS
+        >>> Frozen(BFGS(), BFGS().empty(jnp.zeros(2), 1.0)).has_history
+        False
+    """
 
     metric: Metric
-    memory: Any
+    memory: PyTree
 
     def at(self, memory: None, objective: Objective, x: jax.Array) -> Operator:
         return self.metric.at(self.memory, objective, x)
 
 
-def _operator(matrix: Any, x: jax.Array) -> Operator:
-    matrix = jnp.asarray(matrix, x.dtype)
+def _operator(given: ArrayLike, x: jax.Array) -> Operator:
+    matrix = jnp.asarray(given, x.dtype)
     if matrix.shape not in ((), (x.size,), (x.size, x.size)):
         raise ValueError(
             f"the metric has the shape {matrix.shape}, but x has {x.size} entries; "
@@ -67,12 +102,20 @@ def _operator(matrix: Any, x: jax.Array) -> Operator:
     return operator._replace(positive=operator.positive & _is_symmetric(matrix))
 
 
-def _is_symmetric(matrix: Any) -> Any:
-    return abs(matrix - matrix.T).max() <= jnp.finfo(matrix.dtype).eps ** 0.5 * abs(matrix).max()
+def _is_symmetric(matrix: Array) -> Flag:
+    library = np if isinstance(matrix, np.ndarray) else jnp
+    asymmetry, size = library.abs(matrix - matrix.T).max(), library.abs(matrix).max()
+    return asymmetry <= jnp.finfo(matrix.dtype).eps ** 0.5 * size
 
 
-def _checked(given: Any) -> np.ndarray:
-    if scipy.sparse.issparse(given):
+def _checked(given: MatrixLike) -> np.ndarray:
+    matrix = _read_matrix(given)
+    _require_positive_definite(matrix)
+    return matrix
+
+
+def _read_matrix(given: MatrixLike) -> np.ndarray:
+    if isinstance(given, scipy.sparse.sparray | scipy.sparse.spmatrix):
         refuse_large(given.shape[0], "a metric given as a matrix")
         given = given.toarray()
     try:
@@ -85,7 +128,10 @@ def _checked(given: Any) -> np.ndarray:
         raise ValueError(f"metric must be a square matrix, a diagonal or a number, got the shape {matrix.shape}")
     if matrix.ndim == 2:
         refuse_large(len(matrix), "a metric given as a matrix")
-    matrix = matrix.astype(float)
+    return matrix.astype(float)
+
+
+def _require_positive_definite(matrix: np.ndarray) -> None:
     if not np.isfinite(matrix).all():
         raise ValueError("metric must be finite, but it holds NaN or infinity")
     if matrix.ndim == 2 and not _is_symmetric(matrix):
@@ -97,4 +143,3 @@ def _checked(given: Any) -> np.ndarray:
             np.linalg.cholesky(matrix)
         except np.linalg.LinAlgError:
             raise ValueError("metric must be positive definite, but it has an eigenvalue of at most 0") from None
-    return matrix

@@ -1,24 +1,29 @@
 """The Hessian as the metric."""
 
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 
+from ..numeric.arrays import LinearMap
+from ..numeric.conjugate_gradients import conjugate_gradients
 from ..numeric.objective import Objective
-from ..numeric.operators import DENSE_LIMIT, LinearMap, Operator
+from ..numeric.operators import DENSE_LIMIT, Operator
 from .base import Metric
 from .dense import dense_operator
 
-_MAX_ITERATIONS = 20_000
-
 
 class Hessian(Metric):
-    """B = ∇²f(x). A run stops where it is not positive definite.
+    """B = ∇²f(x), which is `metric="hessian"`. A run stops where it is not positive definite.
 
-    Past `DENSE_LIMIT` variables it is never formed. Conjugate gradients solve with it, and it counts as positive
+    Past 512 variables it is never formed. Conjugate gradients solve with it, and it counts as positive
     definite if they meet only positive curvature on their way to the Newton step.
+
+    Example:
+        >>> import flows
+        >>> flow = flows.cubic_quasi_newton(1, 0, metric=Hessian())  # ∇²f x' = −∇f
+        >>> print(flows.simulate(flow, lambda x: 50 * x**2, 1.0, t1=1).x.round(3))
+        0.368
     """
 
     def at(self, memory: None, objective: Objective, x: jax.Array) -> Operator:
@@ -27,12 +32,12 @@ class Hessian(Metric):
         fixed = jax.lax.stop_gradient
         held, point = fixed(objective), fixed(x)
         gradient = _normalised(held.grad(point))[0]
-        newton, positive = _conjugate_gradients(functools.partial(held.hvp, point), gradient, jnp.zeros_like(x))
+        newton, positive = _solve_unit(functools.partial(held.hvp, point), gradient, jnp.zeros_like(x))
 
         def solve(apply: LinearMap, b: jax.Array) -> jax.Array:
             # b is mostly a multiple of the gradient, and then this guess is already the answer.
             b, size = _normalised(b)
-            return size * _conjugate_gradients(apply, b, (gradient @ b) * newton)[0]
+            return size * _solve_unit(apply, b, (gradient @ b) * newton)[0]
 
         apply = functools.partial(objective.hvp, x)
         return Operator(apply, lambda b: jax.lax.custom_linear_solve(apply, b, solve, symmetric=True), positive)
@@ -43,23 +48,8 @@ def _normalised(v: jax.Array) -> tuple[jax.Array, jax.Array]:
     return v / jnp.where(size > 0, size, 1), size
 
 
-def _conjugate_gradients(apply: LinearMap, b: jax.Array, guess: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _solve_unit(apply: LinearMap, b: jax.Array, guess: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The solution for a unit vector b, or NaN, and whether each curvature met was positive."""
     enough = jnp.finfo(b.dtype).eps ** 1.25  # of the squared residual
-
-    def unfinished(state: tuple[Any, ...]) -> jax.Array:
-        *_, square, positive, iterations = state
-        return (square > enough) & positive & (iterations < _MAX_ITERATIONS)
-
-    def iterate(state: tuple[Any, ...]) -> tuple[Any, ...]:
-        u, residual, direction, square, _, iterations = state
-        image = apply(direction)
-        curvature = direction @ image
-        u, residual = u + square / curvature * direction, residual - square / curvature * image
-        after = residual @ residual
-        return u, residual, residual + after / square * direction, after, curvature > 0, iterations + 1
-
-    residual = b - apply(guess)
-    first: tuple[Any, ...] = (guess, residual, residual, residual @ residual, True, 0)
-    u, _, _, square, positive, _ = jax.lax.while_loop(unfinished, iterate, first)
-    return jnp.where(square <= enough, u, jnp.nan), positive
+    last = conjugate_gradients(apply, b, guess, enough)
+    return jnp.where(last.squared_residual <= enough, last.solution, jnp.nan), last.curvature > 0

@@ -1,13 +1,15 @@
 """Metrics that keep only their last m pairs, in O(mn) memory."""
 
-from typing import Any, NamedTuple
+import functools
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 
 from ..language.parameters import count
-from ..numeric.operators import LinearMap, Operator
+from ..numeric.arrays import LinearMap
+from ..numeric.operators import Operator
 from .secant import Secant, curvature_of, unit_step
 
 PAIRS = 30
@@ -63,56 +65,86 @@ class LimitedMemory(Secant):
 
 
 class LBFGS(LimitedMemory):
-    """BFGS updates with the last `memory` pairs, from B⁻¹ = (sᵀy/yᵀy)·I."""
+    """BFGS updates with the last pairs (s, y), from B⁻¹ = (sᵀy/yᵀy)·I for the newest. This is `metric="lbfgs"`.
+
+    Args:
+        memory: How many pairs to keep.
+
+    Raises:
+        ValueError: `memory` is below 1.
+
+    Example:
+        >>> import discretize, flows
+        >>> method = discretize.ceqn(1, 0, metric=LBFGS(memory=5))
+        >>> discretize.minimize(method, lambda x: 2 * x**2, 1.0).success
+        True
+    """
 
     def operator(self, memory: _Pairs) -> Operator:
-        s, y, rho, scale, _ = memory
-        order = memory.in_order()
+        return Operator(functools.partial(_bfgs_product, memory), functools.partial(_two_loops, memory))
 
-        def solve(v: jax.Array) -> jax.Array:
-            # Each pass skips the empty places, which are most of the ring in a short run.
-            def back(v: jax.Array, i: jax.Array) -> tuple[jax.Array, jax.Array]:
-                def remove(v: jax.Array) -> tuple[jax.Array, jax.Array]:
-                    weight = rho[i] * (s[i] @ v)
-                    return v - weight * y[i], weight
 
-                return jax.lax.cond(rho[i] > 0, remove, lambda v: (v, rho[i]), v)
+def _two_loops(pairs: _Pairs, v: jax.Array) -> jax.Array:
+    """B⁻¹v. Each pass skips the empty places, which are most of the ring in a short run."""
+    s, y, rho, scale, _ = pairs
 
-            def forth(v: jax.Array, pair: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
-                i, weight = pair
-                return jax.lax.cond(
-                    rho[i] > 0, lambda v: v + (weight - rho[i] * (y[i] @ v)) * s[i], lambda v: v, v
-                ), None
+    def back(v: jax.Array, i: jax.Array) -> tuple[jax.Array, jax.Array]:
+        def remove(v: jax.Array) -> tuple[jax.Array, jax.Array]:
+            weight = rho[i] * (s[i] @ v)
+            return v - weight * y[i], weight
 
-            v, weights = jax.lax.scan(back, v, order, reverse=True)
-            return jax.lax.scan(forth, scale * v, (order, weights))[0]
+        return jax.lax.cond(rho[i] > 0, remove, lambda v: (v, rho[i]), v)
 
-        def apply(v: jax.Array) -> jax.Array:
-            # B = I/scale + Σ (ρ y yᵀ − u uᵀ), where u is Bs/|s|_B for the B before that pair.
-            def times(v: jax.Array, u: jax.Array, weights: jax.Array) -> jax.Array:
-                return v / scale + (weights * (y @ v)) @ y - (u @ v) @ u
+    def forth(v: jax.Array, pair: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
+        i, weight = pair
 
-            def add(known: tuple[jax.Array, jax.Array], i: jax.Array) -> tuple[Any, None]:
-                u, weights = known
-                image = jnp.where(rho[i] > 0, times(s[i], u, weights), 0)
-                square = s[i] @ image
-                return (
-                    u.at[i].set(image / jnp.sqrt(jnp.where(square > 0, square, 1))),
-                    weights.at[i].set(rho[i]),
-                ), None
+        def restore(v: jax.Array) -> jax.Array:
+            return v + (weight - rho[i] * (y[i] @ v)) * s[i]
 
-            return times(v, *jax.lax.scan(add, (jnp.zeros_like(s), jnp.zeros_like(rho)), order)[0])
+        return jax.lax.cond(rho[i] > 0, restore, lambda v: v, v), None
 
-        return Operator(apply, solve)
+    order = pairs.in_order()
+    v, weights = jax.lax.scan(back, v, order, reverse=True)
+    return jax.lax.scan(forth, scale * v, (order, weights))[0]
+
+
+def _bfgs_product(pairs: _Pairs, v: jax.Array) -> jax.Array:
+    """Bv for B = I/scale + Σ (ρ y yᵀ − u uᵀ), where u is Bs/|s|_B for the B before that pair."""
+    s, y, rho, scale, _ = pairs
+
+    def times(v: jax.Array, u: jax.Array, weights: jax.Array) -> jax.Array:
+        return v / scale + (weights * (y @ v)) @ y - (u @ v) @ u
+
+    def add(known: tuple[jax.Array, jax.Array], i: jax.Array) -> tuple[tuple[jax.Array, jax.Array], None]:
+        u, weights = known
+        image = jnp.where(rho[i] > 0, times(s[i], u, weights), 0)
+        square = s[i] @ image
+        new = image / jnp.sqrt(jnp.where(square > 0, square, 1))
+        return (u.at[i].set(new), weights.at[i].set(rho[i])), None
+
+    (u, weights), _ = jax.lax.scan(add, (jnp.zeros_like(s), jnp.zeros_like(rho)), pairs.in_order())
+    return times(v, u, weights)
 
 
 class LSR1(LimitedMemory):
-    """Symmetric rank-one updates with the last `memory` pairs.
+    """B⁻¹ ← B⁻¹ + rrᵀ/rᵀy with r = s − B⁻¹y, for the last pairs (s, y). This is `metric="lsr1"`.
 
     It starts from B⁻¹ = cI with c below the inverse curvature, and applies only updates that enlarge B⁻¹, so B is
     positive definite. 1/c is twice the largest yᵀy/sᵀy in memory or, with sampled pairs, twice a power-method
     estimate of the largest curvature. The newest pair goes first, and an update that another pair contradicts is
     skipped, since no later one could undo it.
+
+    Args:
+        memory: How many pairs to keep.
+
+    Raises:
+        ValueError: `memory` is below 1.
+
+    Example:
+        >>> import discretize, flows
+        >>> method = discretize.ceqn(1, 0, metric=LSR1(memory=5))
+        >>> discretize.minimize(method, lambda x: 2 * x**2, 1.0).success
+        True
     """
 
     def update(self, memory: _Pairs, step: jax.Array, gradient_change: jax.Array) -> _Pairs:
@@ -136,7 +168,7 @@ class LSR1(LimitedMemory):
         def times(v: jax.Array, u: jax.Array) -> jax.Array:
             return c * v + (u @ v) @ u
 
-        def add(known: tuple[jax.Array, jax.Array], i: jax.Array) -> tuple[Any, None]:
+        def add(known: tuple[jax.Array, jax.Array], i: jax.Array) -> tuple[tuple[jax.Array, jax.Array], None]:
             u, reach = known  # reach is yᵀB⁻¹y/sᵀy for each pair: at most 1 while B⁻¹ is below the inverse Hessian
             miss = memory.s[i] - times(memory.y[i], u)
             gain = miss @ memory.y[i]

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -24,10 +24,23 @@ class _Draw(NamedTuple):
 
 
 class Sampled(Metric):
-    """`"bfgs"`, `"lbfgs"` or `"lsr1"`, built afresh at each x from pairs (s, ∇²f(x)s) with random s.
+    """A quasi-Newton metric that is built afresh at each x, from pairs (s, ∇²f(x)s) with random s.
 
-    The directions are fixed, so B is a function of x and a flow can use it. With `resample`, each step draws new ones.
-    `pairs` is the memory of a limited-memory metric, and otherwise 30, unless it is given.
+    The directions are fixed, so B is a function of x and a flow can use it. This is `metric="sampled_lbfgs"` and so on.
+
+    Args:
+        metric: "bfgs", "lbfgs" or "lsr1", or such a metric.
+        pairs: How many directions to draw. By default it is the memory of a limited-memory metric, and otherwise 30.
+        seed: It fixes the directions.
+        resample: Whether each step draws new directions. Then only a method can use the metric.
+
+    Raises:
+        ValueError: `metric` is not built from pairs, `pairs` is below 1, or `seed` is negative.
+
+    Example:
+        >>> sampled = Sampled("lsr1", pairs=5)
+        >>> sampled.metric, sampled.has_history
+        (LSR1(memory=5), False)
     """
 
     metric: Secant
@@ -35,7 +48,9 @@ class Sampled(Metric):
     pairs: int = eqx.field(static=True)
     resample: bool = eqx.field(static=True)
 
-    def __init__(self, metric: Any = "lbfgs", pairs: int | None = None, *, seed: int = 0, resample: bool = False):
+    def __init__(
+        self, metric: str | Secant = "lbfgs", pairs: int | None = None, *, seed: int = 0, resample: bool = False
+    ) -> None:
         secant = FROM_PAIRS.get(metric) if isinstance(metric, str) else metric
         if not isinstance(secant, Secant):
             raise ValueError(f"only 'bfgs', 'lbfgs' and 'lsr1' are built from pairs, got the metric {metric!r}")

@@ -1,14 +1,14 @@
 """What metrics built from pairs (s, y), with y ≈ ∇²f·s, have in common."""
 
 from abc import abstractmethod
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from .._xla.reductions import dot
+from ..numeric.arrays import LinearMap, PyTree
 from ..numeric.objective import Objective
-from ..numeric.operators import LinearMap, Operator
+from ..numeric.operators import Operator
 from .base import Metric
 
 
@@ -21,25 +21,26 @@ class Secant(Metric):
         return True
 
     @abstractmethod
-    def empty(self, x: jax.Array, scale: jax.Array) -> Any:
-        """The memory of B⁻¹ = scale·I."""
+    def empty(self, x: jax.Array, scale: jax.Array) -> PyTree:
+        """The memory of B⁻¹ = `scale`·I, for points like `x`."""
 
     @abstractmethod
-    def operator(self, memory: Any) -> Operator: ...
+    def operator(self, memory: PyTree) -> Operator:
+        """B for this `memory`."""
 
-    def start(self, objective: Objective, x: jax.Array, gradient: jax.Array | None) -> Any:
+    def start(self, objective: Objective, x: jax.Array, gradient: jax.Array | None) -> PyTree:
         return self.empty(x, unit_step(objective.grad(x) if gradient is None else gradient))
 
-    def restart(self, memory: Any, gradient: jax.Array, wanted: jax.Array) -> Any:
-        """The memory as it is or, if that is wanted, as at the start."""
+    def restart(self, memory: PyTree, gradient: jax.Array, wanted: jax.Array) -> PyTree:
+        """`memory` as it is or, if that is `wanted`, as at a start with this `gradient`."""
         first = self.empty(gradient, unit_step(gradient))
         return jax.tree.map(lambda new, old: jnp.where(wanted, new, old), first, memory)
 
-    def at(self, memory: Any, objective: Objective, x: jax.Array) -> Operator:
+    def at(self, memory: PyTree, objective: Objective, x: jax.Array) -> Operator:
         return self.operator(memory)
 
-    def learn(self, hessian: LinearMap, directions: jax.Array) -> Any:
-        """A new memory, from the Hessian's products with these directions."""
+    def learn(self, hessian: LinearMap, directions: jax.Array) -> PyTree:
+        """A new memory, from the products of `hessian` with the rows of `directions`."""
         first = self.empty(directions[0], jnp.ones((), directions.dtype))
         pairs = directions, jax.vmap(hessian)(directions)
         return jax.lax.scan(lambda memory, pair: (self.update(memory, *pair), None), first, pairs)[0]

@@ -14,11 +14,14 @@ from ..language import vocabulary as words
 from ..language.algebra import Kind, kind
 from ..language.coefficients import delicate_parts, gathered_terms
 from ..language.printing import text
+from .arrays import Array, Flag, LinearMap, Scalar
 from .objective import Objective
-from .operators import LinearMap, Operator
+from .operators import Operator
 
 _SAME_NAME = "exp log sin cos tan sinh cosh tanh asin acos atan atan2 asinh acosh atanh sign floor"
-FUNCTIONS: dict[Any, Callable[..., Any]] = {getattr(sympy, name): getattr(jnp, name) for name in _SAME_NAME.split()}
+FUNCTIONS: dict[type[sympy.Basic], Callable[..., Any]] = {
+    getattr(sympy, name): getattr(jnp, name) for name in _SAME_NAME.split()
+}
 FUNCTIONS |= {
     sympy.Abs: jnp.abs,
     sympy.ceiling: jnp.ceil,
@@ -42,7 +45,7 @@ FUNCTIONS |= {
     sympy.Xor: lambda *parts: functools.reduce(jnp.logical_xor, parts),
     words.dot: lambda u, v: jnp.sum(u * v),
 }
-SPELT_OUT: dict[Any, Callable[[sympy.Expr], sympy.Expr]] = {
+SPELT_OUT: dict[type[sympy.Basic], Callable[[sympy.Expr], sympy.Expr]] = {
     sympy.cot: lambda u: sympy.cos(u) / sympy.sin(u),
     sympy.sec: lambda u: 1 / sympy.cos(u),
     sympy.csc: lambda u: 1 / sympy.sin(u),
@@ -72,14 +75,14 @@ class Evaluator:
     def __init__(
         self,
         objective: Objective,
-        known: Mapping[sympy.Basic, Any],
+        known: Mapping[sympy.Basic, Array | Scalar | Operator],
         metric_at: Callable[[jax.Array], Operator] | None = None,
-        f_star: Any = 0.0,
+        f_star: Scalar = 0.0,
     ) -> None:
         self.objective, self.metric_at, self.f_star = objective, metric_at, f_star
-        self.known = dict(known)
+        self.known: dict[sympy.Basic, Any] = dict(known)  # the kind of an expression decides the type of its value
         self.gradients = 0  # how many were computed
-        self.metric_is_positive: Any = True
+        self.metric_is_positive: Flag = True
 
     def __call__(self, expression: sympy.Basic) -> Any:
         if expression not in self.known:
@@ -99,17 +102,8 @@ class Evaluator:
             return float(expression)
         if kind(expression) is Kind.MATRIX:
             return self._matrix(expression)
-        if isinstance(expression, words.grad):
-            value, gradient = self.objective.value_and_grad(self.vector(parts[0]))
-            self.known.setdefault(words.gap(parts[0]), value - self.f_star)
-            self.gradients += 1
-            return gradient
-        if isinstance(expression, words.gap):
-            return self.objective.value(self.vector(parts[0])) - self.f_star
-        if isinstance(expression, words.dgrad):
-            point, *directions = map(self.vector, parts)
-            gradient_at: LinearMap = self.objective.grad
-            return functools.reduce(_along, directions, gradient_at)(point)
+        if isinstance(expression, words.grad | words.gap | words.dgrad):
+            return self._query(expression)
         if isinstance(expression, words.norm):
             square = self._square(expression)
             return jnp.where(square == 0, 0, jnp.sqrt(jnp.where(square == 0, 1, square)))  # finite slope at 0
@@ -132,10 +126,23 @@ class Evaluator:
             return FUNCTIONS[expression.func](*map(self, parts))
         raise ValueError(f"cannot compute {text(expression)} here: it is no known value or supported function")
 
+    def _query(self, expression: sympy.Expr) -> jax.Array:
+        """The value of f or one of its derivatives."""
+        point, *directions = map(self.vector, expression.args)
+        if isinstance(expression, words.gap):
+            return self.objective.value(point) - self.f_star
+        if isinstance(expression, words.dgrad):
+            gradient_at: LinearMap = self.objective.grad
+            return functools.reduce(_along, directions, gradient_at)(point)
+        value, gradient = self.objective.value_and_grad(point)
+        self.known.setdefault(words.gap(expression.args[0]), value - self.f_star)
+        self.gradients += 1
+        return gradient
+
     def _square(self, length: sympy.Expr) -> jax.Array:
         return jnp.sum(self.vector(length.args[0]) * self.vector(sympy.Mul(*length.args)))
 
-    def _power(self, base: sympy.Expr, exponent: sympy.Expr) -> Any:
+    def _power(self, base: sympy.Expr, exponent: sympy.Expr) -> jax.Array:
         if isinstance(base, words.norm) and exponent == 2:
             return self._square(base)
         value = jnp.asarray(self(base), self.objective.layout.dtype)
@@ -143,7 +150,7 @@ class Evaluator:
             return jnp.sqrt(value)
         return value ** (int(exponent) if exponent.is_Integer else self(exponent))
 
-    def _product(self, expression: sympy.Mul) -> Any:
+    def _product(self, expression: sympy.Mul) -> Scalar:
         factors = sympy.sift(expression.args, kind)
         if factors[Kind.VECTOR] and factors[Kind.SCALAR]:
             return self(sympy.Mul(*factors[Kind.SCALAR])) * self(
@@ -179,8 +186,8 @@ class Evaluator:
         value = self(expression)
         return value if isinstance(value, Operator) else Operator(lambda v: value * v, lambda v: v / value)
 
-    def _choose(self, condition: Any, chosen: sympy.Expr, otherwise: sympy.Expr) -> jax.Array:
-        def branch(expression: sympy.Expr, taken: Any) -> Any:
+    def _choose(self, condition: Flag, chosen: sympy.Expr, otherwise: sympy.Expr) -> jax.Array:
+        def branch(expression: sympy.Expr, taken: Flag) -> Scalar:
             # An infinite slope in the branch not taken, such as r/t at 0, must not reach the inputs as NaN.
             exact = self.known.keys() & delicate_parts((expression,), tuple(expression.free_symbols))
             inputs = {

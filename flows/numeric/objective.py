@@ -2,7 +2,7 @@
 
 import warnings
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +11,11 @@ import sympy
 from jax.sharding import AxisType, NamedSharding
 
 from .._xla.compiling import compiled
+from .._xla.jaxprs.survey import is_rounded
 from ..language.parameters import is_traced
+from .arrays import Array, ObjectiveFunction, PyTree, Scalar
 from .layout import Layout, read_start
-from .tracing.survey import is_rounded
-from .tracing.user_function import UserFunction
+from .tracing.user_function import Code, Data, UserFunction
 
 _COMPARED = 8  # points at which f is compared with what it was
 _SINGLE_EPS = float(np.finfo(np.float32).eps)
@@ -55,7 +56,7 @@ class Objective:
     def hessian(self, x: jax.Array) -> jax.Array:
         return jax.jacfwd(self.grad)(x)
 
-    def refuse_bad_start(self, x0: Any) -> None:
+    def refuse_bad_start(self, x0: Array) -> None:
         """Raise if f or its gradient is not finite at x0. Callers ask only after a failure, which saves a gradient."""
         value, gradient = _value_and_grad(self, x0)
         shown = np.array2string(np.asarray(x0), threshold=8)
@@ -67,7 +68,7 @@ class Objective:
                 "differentiate it there, such as jnp.sum(x**2) for jnp.linalg.norm(x)**2"
             )
 
-    def warn_if_rounded(self, name: str, tolerance: Any) -> None:
+    def warn_if_rounded(self, name: str, tolerance: Scalar) -> None:
         finer = self.layout.dtype == np.float64 and not is_traced(tolerance) and tolerance < _SINGLE_EPS
         if finer and self._is_rounded():
             warnings.warn(
@@ -92,11 +93,11 @@ class Objective:
         # The arrays in `args` are not copied, so a change in them shows only against what was recorded.
         return bool(np.allclose([*found, found[0]], [*then, values[0]], rtol=1e-7, atol=1e-12, equal_nan=True))
 
-    def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[Any, Layout]]:
+    def tree_flatten(self) -> tuple[Data, tuple[Code, Layout]]:
         return self.function.data, (self.function.code, self.layout)
 
     @classmethod
-    def tree_unflatten(cls, fixed: tuple[Any, Layout], data: tuple[Any, ...]) -> "Objective":
+    def tree_unflatten(cls, fixed: tuple[Code, Layout], data: Data) -> "Objective":
         return cls(UserFunction(fixed[0], tuple(data)), fixed[1])
 
 
@@ -108,7 +109,7 @@ def _values(objective: Objective, points: jax.Array) -> jax.Array:
     return jax.lax.map(objective.value, points)
 
 
-def read_problem(f: Any, x0: Any, args: Any = ()) -> tuple[Objective, Any]:
+def read_problem(f: ObjectiveFunction, x0: PyTree, args: PyTree = ()) -> tuple[Objective, np.ndarray]:
     """`f(x, *args)` as a checked objective, and x0 as a flat vector."""
     if not callable(f):
         raise TypeError(f"f must be a function of x, got {f!r}")
@@ -124,7 +125,7 @@ def read_problem(f: Any, x0: Any, args: Any = ()) -> tuple[Objective, Any]:
     return Objective(function, layout), start
 
 
-def _trace(f: Any, args: tuple[Any, ...], layout: Layout) -> UserFunction:
+def _trace(f: ObjectiveFunction, args: tuple[PyTree, ...], layout: Layout) -> UserFunction:
     try:
         return UserFunction.of(f, _with_automatic_sharding(args)).traced(layout.example)
     except Exception as error:
@@ -142,16 +143,17 @@ def _trace(f: Any, args: tuple[Any, ...], layout: Layout) -> UserFunction:
         raise
 
 
-def _with_automatic_sharding(args: tuple[Any, ...]) -> tuple[Any, ...]:
+def _with_automatic_sharding(args: tuple[PyTree, ...]) -> tuple[PyTree, ...]:
     """Outside `jax.set_mesh` an explicitly sharded array does not mix with the solvers' own. No data moves here."""
 
     def is_explicit(leaf: object) -> bool:
         sharding = leaf.sharding if isinstance(leaf, jax.Array) and not is_traced(leaf) else None
         return isinstance(sharding, NamedSharding) and bool(sharding.mesh.explicit_axes)
 
-    def relabel(array: Any) -> jax.Array:
-        mesh = array.sharding.mesh.update(axis_types=(AxisType.Auto,) * len(array.sharding.mesh.axis_names))
-        return jax.device_put(array, NamedSharding(mesh, array.sharding.spec))
+    def relabel(array: jax.Array) -> jax.Array:
+        sharding = cast(NamedSharding, array.sharding)
+        mesh = sharding.mesh.update(axis_types=(AxisType.Auto,) * len(sharding.mesh.axis_names))
+        return jax.device_put(array, NamedSharding(mesh, sharding.spec))
 
     if not any(map(is_explicit, jax.tree.leaves(args))) or not jax.sharding.get_abstract_mesh().empty:
         return args

@@ -1,21 +1,23 @@
 """Matrices that are known by what they do to a vector."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax.scipy.sparse.linalg import bicgstab, cg
 
-DENSE_LIMIT = 512  # up to this dimension a linear solve forms its matrix
+from .arrays import Flag, LinearMap, Scalar
+from .conjugate_gradients import MAX_ITERATIONS
 
-LinearMap = Callable[[jax.Array], jax.Array]
+DENSE_LIMIT = 512  # up to this dimension a linear solve forms its matrix
 
 
 class Operator(NamedTuple):
+    """A matrix B: `apply(v)` is Bv, and `solve(v)` is B⁻¹v."""
+
     apply: LinearMap
     solve: LinearMap
-    positive: Any = True  # false, possibly traced, when a metric has turned out not to be positive definite
+    positive: Flag = True  # false, possibly traced, when a metric has turned out not to be positive definite
 
     @classmethod
     def symmetric(cls, apply: LinearMap) -> "Operator":
@@ -34,13 +36,13 @@ def arbitrary_like(array: jax.Array) -> jax.Array:
     return (centred + jnp.sign(centred) / 2).astype(array.dtype).reshape(array.shape)
 
 
-def solve_linear(apply: LinearMap, b: jax.Array, *, symmetric: bool = False, rtol: Any = None) -> jax.Array:
+def solve_linear(apply: LinearMap, b: jax.Array, *, symmetric: bool = False, rtol: Scalar | None = None) -> jax.Array:
     """The x with apply(x) = b. It is NaN, never a poor guess, if an iterative solve falls short of `rtol`."""
     if b.size <= DENSE_LIMIT:
         return jnp.linalg.solve(matrix_of(apply, b), b)
     rtol = jnp.finfo(b.dtype).eps ** 0.75 if rtol is None else rtol
     # The iteration's own breakdown tests are absolute.
     scale = jax.lax.stop_gradient(jnp.maximum(jnp.max(jnp.abs(b)), jnp.finfo(b.dtype).tiny))
-    x, _ = (cg if symmetric else bicgstab)(apply, b / scale, tol=rtol, maxiter=20_000)
+    x, _ = (cg if symmetric else bicgstab)(apply, b / scale, tol=rtol, maxiter=MAX_ITERATIONS)
     solved = jnp.linalg.norm(apply(x) - b / scale) <= jnp.sqrt(rtol) * jnp.linalg.norm(b / scale)
     return jnp.where(solved, x * scale, jnp.nan)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ from ..language import vocabulary as words
 from ..language.coefficients import delicate_parts, exact_float, is_condition
 from ..language.parameters import Params, is_traced, refuse_symbols
 from ..language.quick_values import Number
+from .arrays import Array, Scalar
 from .layout import Layout
 
 
@@ -23,7 +24,7 @@ class _Parts:
 
 
 class Packed(NamedTuple):
-    scalars: jax.Array  # the parameters, and then the values of `parts`
+    scalars: Array  # the parameters, and then the values of `parts`
     vectors: tuple[jax.Array, ...]
     parts: _Parts
 
@@ -38,11 +39,12 @@ def pack(params: Params, layout: Layout, formulas: tuple[sympy.Basic, ...]) -> P
     vectors = tuple(layout.flatten(v, s.name) for s, v in params.items() if isinstance(s, words.Vector))
     concrete = {s: v for s, v in params.items() if not (isinstance(s, words.Vector) or is_traced(v))}
     parts, values = _exact_parts(formulas, tuple(concrete), *concrete.values())
-    library: Any = np if len(concrete) == len(scalars) else jnp
-    return Packed(library.asarray(scalars + values, layout.dtype), vectors, parts)
+    library = np if len(concrete) == len(scalars) else jnp
+    # They are JAX's arrays by the time that compiled code reads them.
+    return Packed(library.asarray(scalars + values, layout.dtype), cast(tuple[jax.Array, ...], vectors), parts)
 
 
-def unpack(symbols: tuple[sympy.Symbol, ...], packed: Packed) -> dict[sympy.Basic, Any]:
+def unpack(symbols: tuple[sympy.Symbol, ...], packed: Packed) -> dict[sympy.Basic, Array | Scalar]:
     scalars, vectors = iter(packed.scalars), iter(packed.vectors)
     known = {symbol: next(vectors if isinstance(symbol, words.Vector) else scalars) for symbol in symbols}
     parts = zip(packed.parts.expressions, scalars, strict=True)

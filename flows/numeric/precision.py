@@ -3,27 +3,20 @@
 import functools
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 import jax
 import numpy as np
-from jax.extend.core import get_opaque_trace_state
 
 from .._xla.array_aliases import aliased_arrays
-from ..language.parameters import is_traced, number
+from .._xla.trace_state import is_eager as is_eager
+from ..language.parameters import number
+from .arrays import RealLike, Scalar
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 _promoted = ContextVar("promoted", default=False)  # float64 is on only because we switched it on
-
-with jax.core.eval_context():
-    _TOP_LEVEL = get_opaque_trace_state()
-
-
-def is_eager() -> bool:
-    """Whether we were called from plain Python, outside jit, vmap and grad."""
-    return bool(get_opaque_trace_state() == _TOP_LEVEL)
 
 
 def caller_has_float64() -> bool:
@@ -50,9 +43,14 @@ def double_precision(function: Callable[P, R]) -> Callable[P, R]:
     return wrapped
 
 
-def tolerance(value: Any, name: str, dtype: np.dtype, double: float, single: float) -> Any:
+def tolerance(value: RealLike | None, name: str, dtype: np.dtype, double: float, single: float) -> Scalar:
     """A tolerance as given, or the default for the dtype."""
     if value is None:
         return double if dtype == np.float64 else single
-    value = number(value, name, minimum=0)
-    return value if is_traced(value) else float(value)
+    return real(value, name, minimum=0)
+
+
+def real(value: RealLike, name: str, *, minimum: float | None = None, positive: bool = False) -> Scalar:
+    """A checked number as a float. A traced one cannot be checked, and passes."""
+    checked = number(value, name, minimum=minimum, positive=positive)
+    return checked if isinstance(checked, jax.core.Tracer) else float(checked)

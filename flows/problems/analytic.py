@@ -1,8 +1,7 @@
 """Objectives given by a formula."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +9,7 @@ import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
 from ..language.parameters import count, number
+from ..numeric.arrays import Array, Scalar
 from .problem import Problem
 
 
@@ -37,8 +37,23 @@ def _half_form_slope(primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, 
     return x @ gradient / 2, slope
 
 
-def quadratic(spectrum: Any, *, seed: int | None = None) -> Problem:
-    """xᵀAx/2, where A has the given eigenvalues. A is diagonal, or randomly rotated if a `seed` is given."""
+def quadratic(spectrum: float | Sequence[float] | Array, *, seed: int | None = None) -> Problem:
+    """f(x) = xᵀAx/2, from x0 = (1, …, 1).
+
+    Args:
+        spectrum: The eigenvalues of A.
+        seed: If it is given, A is rotated at random. Otherwise A is diagonal.
+
+    Returns:
+        A `Problem` with x* = 0, whose `mu` and `L` are the least and the greatest eigenvalue.
+
+    Raises:
+        ValueError: `spectrum` is empty, or holds a number that is negative or not finite.
+
+    Example:
+        >>> quadratic([1, 10])
+        quadratic(n=2, mu=1, L=10, gamma=1, f_star=0)
+    """
     values = np.array(spectrum, dtype=float, ndmin=1)
     if values.ndim != 1 or not values.size or not np.all(np.isfinite(values) & (values >= 0)):
         raise ValueError(f"spectrum must be a list of finite, non-negative eigenvalues, got {spectrum!r}")
@@ -48,8 +63,9 @@ def quadratic(spectrum: Any, *, seed: int | None = None) -> Problem:
         rotation = np.linalg.qr(np.random.default_rng(seed).normal(size=(values.size, values.size)))[0]
         root = np.sqrt(values)[:, None] * rotation
         function, data = _rotated_quadratic, root.T @ root
-    mu, ones = float(values.min()), np.ones(values.size)
-    return Problem(function, (data,), "quadratic", ones, 0 * ones, 0.0, mu or None, float(values.max()), mu or None)
+    mu, L = float(values.min()) or None, float(values.max())
+    x0, x_star = np.ones(values.size), np.zeros(values.size)
+    return Problem(function, (data,), "quadratic", x0, x_star, f_star=0.0, mu=mu, L=L, gamma=mu)
 
 
 def _rosenbrock(x: jax.Array) -> jax.Array:
@@ -57,17 +73,50 @@ def _rosenbrock(x: jax.Array) -> jax.Array:
 
 
 def rosenbrock(n: int = 2) -> Problem:
-    """The chained Rosenbrock function, from (−1.2, 1, −1.2, …)."""
+    """The chained Rosenbrock function Σ 100(xᵢ₊₁ − xᵢ²)² + (1 − xᵢ)², from (−1.2, 1, −1.2, …).
+
+    Args:
+        n: The number of variables.
+
+    Returns:
+        A `Problem` with x* = (1, …, 1) and f* = 0.
+
+    Raises:
+        ValueError: `n` is below 2.
+
+    Example:
+        >>> problem = rosenbrock()
+        >>> print(problem(problem.x0).round(6))
+        24.2
+    """
     n = count(n, "n", minimum=2)
     return Problem(_rosenbrock, (), "rosenbrock", np.resize([-1.2, 1.0], n), np.ones(n), 0.0)
 
 
-def _log_sum_exp(x: jax.Array, rows: jax.Array, offsets: jax.Array, smoothing: Any, mu: Any) -> jax.Array:
+def _log_sum_exp(x: jax.Array, rows: jax.Array, offsets: jax.Array, smoothing: Scalar, mu: Scalar) -> jax.Array:
     return smoothing * jax.nn.logsumexp((rows @ x - offsets) / smoothing) + mu / 2 * jnp.sum(x**2)
 
 
 def log_sum_exp(n: int = 10, terms: int = 50, *, smoothing: float = 1.0, mu: float = 0.01, seed: int = 0) -> Problem:
-    """s·log Σ exp((aᵢᵀx − bᵢ)/s) + μ|x|²/2 for random aᵢ and bᵢ. The aᵢ are centred so that x* = 0."""
+    """f(x) = s·log Σ exp((aᵢᵀx − bᵢ)/s) + μ|x|²/2 for random aᵢ and bᵢ, from x0 = (1, …, 1).
+
+    Args:
+        n: The number of variables.
+        terms: The number of planes aᵢᵀx − bᵢ.
+        smoothing: s. The smaller it is, the closer the first term is to the maximum of the planes.
+        mu: μ.
+        seed: It fixes the aᵢ and bᵢ.
+
+    Returns:
+        A `Problem` with `f_star`, `mu` and an upper bound `L`. The aᵢ are centred so that x* = 0.
+
+    Raises:
+        ValueError: `n` is below 1, `terms` is below 2, `smoothing` is not positive or `mu` is negative.
+
+    Example:
+        >>> log_sum_exp(n=3).x_star
+        array([0., 0., 0.])
+    """
     n, terms = count(n, "n", minimum=1), count(terms, "terms", minimum=2)
     smoothing, mu = float(number(smoothing, "smoothing", positive=True)), float(number(mu, "mu", minimum=0))
     random = np.random.default_rng(seed)
@@ -88,7 +137,21 @@ def _sine_bowl(x: jax.Array) -> jax.Array:
 
 
 def sine_bowl(n: int = 1) -> Problem:
-    """|x|² + 2 sin²|x|, from |x| = 3: strongly quasiconvex, but not convex."""
+    """f(x) = |x|² + 2 sin²|x|, from |x0| = 3. It is strongly quasiconvex, but not convex.
+
+    Args:
+        n: The number of variables.
+
+    Returns:
+        A `Problem` with x* = 0.
+
+    Raises:
+        ValueError: `n` is below 1.
+
+    Example:
+        >>> sine_bowl()
+        sine_bowl(n=1, L=6, gamma=0.5, f_star=0)
+    """
     n = count(n, "n", minimum=1)
     return Problem(_sine_bowl, (), "sine_bowl", np.full(n, 3 / np.sqrt(n)), np.zeros(n), 0.0, L=6.0, gamma=0.5)
 
@@ -100,5 +163,15 @@ def _no_global_kappa(x: jax.Array) -> jax.Array:
 
 
 def no_global_kappa() -> Problem:
-    """The function of one variable with f' = 2x + x³(1 − cos x). It is strongly quasiconvex, but x·f'/f → 0 at 2πn."""
+    """The function of one variable with f' = 2x + x³(1 − cos x) and f(0) = 0, from x0 = 2π.
+
+    It is strongly quasiconvex, but x·f'/f → 0 along x = 2πn, so no κ > 0 has x·f' ≥ κf everywhere.
+
+    Returns:
+        A `Problem` with x* = 0.
+
+    Example:
+        >>> no_global_kappa()
+        no_global_kappa(n=1, gamma=2, f_star=0)
+    """
     return Problem(_no_global_kappa, (), "no_global_kappa", np.array([2 * np.pi]), np.zeros(1), 0.0, gamma=2.0)

@@ -8,12 +8,15 @@ import os
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import IO
 
-_OPENERS: dict[str, Callable[..., Any]] = {".bz2": bz2.open, ".gz": gzip.open, ".xz": lzma.open}
+import numpy as np
+from scipy.sparse import csr_matrix
+
+_OPENERS: dict[str, Callable[..., IO]] = {".bz2": bz2.open, ".gz": gzip.open, ".xz": lzma.open}
 
 
-def read_libsvm(path: str | os.PathLike[str]) -> tuple[Any, Any]:
+def read_libsvm(path: str | os.PathLike[str]) -> tuple[csr_matrix, np.ndarray]:
     """The features as a SciPy CSR matrix, and the labels. Indices count from 1, unless the file uses 0."""
     path = Path(path)
     with _OPENERS.get(path.suffix, open)(path, "rt", encoding="utf-8-sig") as file:
@@ -34,7 +37,7 @@ def read_libsvm(path: str | os.PathLike[str]) -> tuple[Any, Any]:
     return features, labels
 
 
-def _parse(lines: list[str]) -> tuple[Any, Any]:
+def _parse(lines: list[str]) -> tuple[csr_matrix, np.ndarray]:
     try:
         from sklearn.datasets import load_svmlight_file
     except ImportError as error:

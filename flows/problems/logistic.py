@@ -2,28 +2,49 @@
 
 import functools
 import os
-from typing import Any
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
+from numpy.typing import ArrayLike
 from scipy.sparse.linalg import svds
 
 from ..language.parameters import number
+from ..numeric.arrays import Scalar
 from .libsvm import read_libsvm
 from .problem import Problem
-from .sparse_rows import pack_rows
+from .sparse_rows import SparseRows, pack_rows
+
+Features: TypeAlias = ArrayLike | scipy.sparse.sparray | scipy.sparse.spmatrix
 
 MAX_FEATURES = 10**8
 _MERGED = 16
 
 
-def logistic_regression(features: Any, labels: Any = None, *, l2: float = 1e-4) -> Problem:
-    """mean log(1 + exp(−yᵢ aᵢᵀx)) + (l2/2)|x|², without an intercept, from x = 0.
+def logistic_regression(
+    features: Features | str | os.PathLike[str], labels: ArrayLike | None = None, *, l2: float = 1e-4
+) -> Problem:
+    """f(x) = mean log(1 + exp(−yᵢ aᵢᵀx)) + (l2/2)|x|², without an intercept, from x0 = 0.
 
-    `features` is an array or a SciPy sparse matrix with the aᵢ as rows, or the path of a LIBSVM file, which holds its
-    own labels. Of the two labels, the larger is y = +1. Sparse data stays sparse.
+    Args:
+        features: An array or a SciPy sparse matrix with the aᵢ as rows, or the path of a LIBSVM file, which may be
+            compressed. Sparse data stays sparse.
+        labels: One of two values for each row; the larger is y = +1. A file holds its own labels.
+        l2: The weight of the penalty.
+
+    Returns:
+        A `Problem` with `mu` and `L`. Its minimiser is not known.
+
+    Raises:
+        TypeError: `features` does not hold real numbers.
+        ValueError: The shapes disagree, a feature is not finite, there are not two labels, or the file is malformed.
+        ImportError: A file is given, and scikit-learn is not installed.
+
+    Example:
+        >>> logistic_regression([[3.0], [-4.0]], [1, 0], l2=0.5)
+        logistic_regression(n=1, mu=0.5, L=3.625, gamma=0.5)
     """
     l2 = float(number(l2, "l2", minimum=0))
     if isinstance(features, str | os.PathLike):
@@ -40,9 +61,9 @@ def logistic_regression(features: Any, labels: Any = None, *, l2: float = 1e-4) 
     return Problem(_logistic, (rows, signs, l2), "logistic_regression", start, mu=l2 or None, L=L, gamma=l2 or None)
 
 
-def _read_features(features: Any) -> Any:
+def _read_features(features: Features) -> np.ndarray | scipy.sparse.csr_array:
     sparse = scipy.sparse.issparse(features)
-    given = features if sparse else np.asarray(features)
+    given: np.ndarray | scipy.sparse.sparray = features if sparse else np.asarray(features)
     if given.ndim != 2 or 0 in given.shape:
         raise ValueError(f"features must be a matrix with a row for each example, got the shape {given.shape}")
     if given.dtype.kind not in "biuf":
@@ -56,8 +77,8 @@ def _read_features(features: Any) -> Any:
     return matrix
 
 
-def _read_labels(labels: Any, rows: int) -> np.ndarray:
-    labels = np.asarray(labels)
+def _read_labels(given: ArrayLike, rows: int) -> np.ndarray:
+    labels = np.asarray(given)
     if labels.shape not in ((rows,), (rows, 1)):
         raise ValueError(f"labels must have one entry for each of the {rows} rows, got the shape {labels.shape}")
     classes = np.unique(labels)
@@ -67,14 +88,14 @@ def _read_labels(labels: Any, rows: int) -> np.ndarray:
     return np.where(labels.ravel() == classes[1], 1.0, -1.0)
 
 
-def _spectral_norm(matrix: Any) -> float:
+def _spectral_norm(matrix: np.ndarray | scipy.sparse.csr_array) -> float:
     frobenius = float(np.sqrt((matrix * matrix).sum()))
     if frobenius == 0 or min(matrix.shape) == 1:
         return frobenius
     return float(svds(matrix, k=1, return_singular_vectors=False, rng=0)[0])
 
 
-def _logistic(x: jax.Array, rows: Any, signs: jax.Array, l2: Any) -> jax.Array:
+def _logistic(x: jax.Array, rows: jax.Array | SparseRows, signs: jax.Array, l2: Scalar) -> jax.Array:
     if x.shape != rows.shape[1:]:
         raise ValueError(f"x must be a vector with one entry for each of the {rows.shape[1]} features, got {x.shape}")
     return _total_loss(signs * (rows @ x)) / signs.size + l2 / 2 * jnp.sum(x**2)

@@ -6,11 +6,15 @@ neighbouring entries, as one-hot data does, their partial sums are computed once
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+
+from ..numeric.arrays import Array
 
 _WIDEST = 16
 _WORTH_SHARING = 3  # how often a partial sum must be used, on average
@@ -19,12 +23,12 @@ _WORTH_SHARING = 3  # how often a partial sum must be used, on average
 class _Stage(NamedTuple):
     """Entry i of the result is Σ_j weights[j, i] · table[sources[j, i]]. Without weights, entry 0 of table is 0."""
 
-    sources: Any
-    weights: Any
+    sources: Array
+    weights: Array | None
 
     def apply(self, table: jax.Array) -> jax.Array:
         terms = table.at[self.sources].get(mode="promise_in_bounds", wrap_negative_indices=False)
-        terms = terms if self.weights is None else self.weights * terms
+        terms = terms if self.weights is None else terms * self.weights
         # XLA would fuse a plain sum into the next stage's gather, and so recompute every shared entry.
         return jnp.matmul(jnp.ones(len(terms), terms.dtype), terms, precision="highest")
 
@@ -34,7 +38,7 @@ class _Stage(NamedTuple):
 class SparseRows:
     shape: tuple[int, int] = field(metadata={"static": True})
     stages: tuple[_Stage, ...]
-    owners: Any  # the row of each chunk; None if each row is one chunk
+    owners: Array | None  # the row of each chunk; None if each row is one chunk
 
     def __matmul__(self, x: jax.Array) -> jax.Array:
         for stage in self.stages:
@@ -45,7 +49,7 @@ class SparseRows:
         return rows.at[self.owners].add(x, mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def pack_rows(matrix: Any) -> SparseRows:
+def pack_rows(matrix: csr_array) -> SparseRows:
     """The layout of a SciPy CSR matrix."""
     lengths, tokens, weights = np.diff(matrix.indptr), matrix.indices.astype(np.int64), matrix.data
     stages = []
@@ -69,7 +73,7 @@ def pack_rows(matrix: Any) -> SparseRows:
     return SparseRows(matrix.shape, tuple(stages), owners)
 
 
-def _stage(sources: Any, weights: Any) -> _Stage:
+def _stage(sources: ArrayLike, weights: ArrayLike | None) -> _Stage:
     return _Stage(np.array(sources, np.int32), None if weights is None else np.asarray(weights))
 
 

@@ -6,7 +6,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from .._xla.compiling import batched, compiled, rounded_length
+from ..numeric.arrays import PyTree
 from ..numeric.precision import double_precision
 from ..numeric.tracing.user_function import UserFunction
 
@@ -23,18 +24,31 @@ _BLOCKS = 16  # per device and call: enough to hide the cost of a call
 _SECONDS = 0.3  # that a call should take. After Ctrl-C one that has begun runs to its end, in the background.
 
 
-def map_indices(
-    function: UserFunction, indices: np.ndarray, lanes: int, quick: bool, advance: Callable[[int], object]
-) -> Any:
-    """`function(i)` for each index, stacked as NumPy arrays. A device works on at most `lanes` indices at a time."""
-    devices = _devices(function)
+class _Plan(NamedTuple):
+    ways: int  # devices
+    lanes: int  # indices in a block, which a device works on at once
+    blocks: int  # for each device, in all
+    threads: int
+    room: int  # the most blocks in one call
+
+
+def _plan(total: int, most_lanes: int, devices: tuple[jax.Device, ...]) -> _Plan:
     ways = max(len(devices), 1)
-    share = math.ceil(len(indices) / ways)
-    blocks = math.ceil(share / lanes)
-    lanes = min(lanes, rounded_length(math.ceil(share / blocks), 1))
+    share = math.ceil(total / ways)
+    blocks = math.ceil(share / most_lanes)
+    lanes = min(most_lanes, rounded_length(math.ceil(share / blocks), 1))
     # XLA runs a loop over members on one core. Several devices must get their calls in one order, so from one thread.
     threads = min(_cores(), blocks) if len(devices) == 1 and devices[0].platform == "cpu" else 1
     room = min(math.ceil(blocks / threads), _BLOCKS * max(1, 16 // lanes))
+    return _Plan(ways, lanes, blocks, threads, room)
+
+
+def map_indices(
+    function: UserFunction, indices: np.ndarray, lanes: int, quick: bool, report: Callable[[int], object]
+) -> PyTree:
+    """`function(i)` for each index, stacked as NumPy arrays. A device works on at most `lanes` indices at a time."""
+    devices = _devices(function)
+    ways, lanes, blocks, threads, room = _plan(len(indices), lanes, devices)
     shape, width = (room, ways, lanes), ways * lanes
     if devices:  # or each chunk would copy the data again
         function = jax.device_put(function, NamedSharding(_mesh(devices), PartitionSpec()) if ways > 1 else devices[0])
@@ -42,7 +56,7 @@ def map_indices(
     execute = _chunk.executable(function, blank, np.int32(0), devices=devices, quick=quick and lanes == 1)
 
     @double_precision
-    def compute(start: int, count: int) -> tuple[slice, Any]:
+    def compute(start: int, count: int) -> tuple[slice, PyTree]:
         own = indices[start * width : (start + count) * width].astype(np.int32)
         # Dealt out like cards, so that each device gets its share of the slow corner of a grid.
         chunk = execute(function, np.resize(own, shape).swapaxes(0, 1), np.int32(count))
@@ -52,16 +66,16 @@ def map_indices(
     results = None
     # Processes must agree on their calls, so these cannot follow a clock.
     sizes = range(1 if jax.process_count() == 1 else room, room + 1)
-    for place, chunk in _in_threads(compute, blocks, threads, sizes, waiting=lambda: advance(0)):
+    for place, chunk in _in_threads(compute, blocks, threads, sizes, waiting=lambda: report(0)):
         if results is None:
             results = jax.tree.map(lambda part: np.empty((len(indices), *part.shape[1:]), part.dtype), chunk)
         for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(chunk), strict=True):
             whole[place] = part[: place.stop - place.start]
-        advance(place.stop - place.start)
+        report(place.stop - place.start)
     return results
 
 
-def result_shapes(function: UserFunction, lanes: int) -> Any:
+def result_shapes(function: UserFunction, lanes: int) -> PyTree:
     """The shapes of `function(i)`. It is traced as `map_indices` will trace it, so that JAX can use the work again."""
     return _one.shapes(function, np.int32(0), alone=lanes == 1)
 
@@ -126,22 +140,22 @@ def _mesh(devices: tuple[jax.Device, ...]) -> Mesh:
 
 
 @compiled("alone")
-def _one(function: UserFunction, index: jax.Array, *, alone: bool) -> Any:
+def _one(function: UserFunction, index: jax.Array, *, alone: bool) -> PyTree:
     return function(index) if alone else jax.tree.map(lambda leaf: leaf[0], batched(function)(index[None]))
 
 
 @compiled("devices")
-def _chunk(function: UserFunction, indices: jax.Array, count: jax.Array, *, devices: tuple[jax.Device, ...]) -> Any:
+def _chunk(function: UserFunction, indices: jax.Array, count: jax.Array, *, devices: tuple[jax.Device, ...]) -> PyTree:
     """The results for `indices[device, block, lane]`, in the first `count` blocks."""
 
     @jax.jit  # so that it is traced once
-    def block(function: UserFunction, lanes: jax.Array) -> Any:
+    def block(function: UserFunction, lanes: jax.Array) -> PyTree:
         if len(lanes) == 1:
             return jax.tree.map(lambda leaf: leaf[None], function(lanes[0]))
         return batched(function)(lanes)
 
-    def on_device(function: UserFunction, own: jax.Array, count: jax.Array) -> Any:
-        def fill(i: jax.Array, results: Any) -> Any:
+    def on_device(function: UserFunction, own: jax.Array, count: jax.Array) -> PyTree:
+        def fill(i: jax.Array, results: PyTree) -> PyTree:
             return jax.tree.map(lambda rows, row: rows.at[i].set(row), results, block(function, own[0, i]))
 
         shapes = block.eval_shape(function, own[0, 0])

@@ -1,10 +1,8 @@
 """A simulation or a run for every point of a grid of parameters and starts."""
 
-import copy
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from numbers import Real
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import diffrax
@@ -14,50 +12,22 @@ import numpy as np
 
 from ..display.progress import progress
 from ..flow import Flow, wrong_argument
-from ..integration import driver
+from ..integration.loops import Undifferentiated
 from ..integration.settings import read_settings
 from ..integration.simulation import simulate
+from ..integration.solvers.choosing import UNLESS_STIFF
 from ..language.parameters import count
-from ..metrics.naming import read_metric
+from ..numeric.arrays import ObjectiveFunction, PyTree
 from ..numeric.layout import Layout
 from ..numeric.objective import read_problem
 from ..numeric.precision import double_precision, is_eager
 from ..numeric.tracing.user_function import UserFunction, traced_on
 from ..status import Status
 from ..trajectory import Trajectory
+from .grid import STARTS, Grid, read_grid
 from .result import Sweep
 from .sharding import map_indices, result_shapes
-
-MAX_MEMBERS = 10**8
-_STARTS = ("x0", "v0")
-
-
-@jax.tree_util.register_dataclass
-@dataclass
-class _Symbolic:
-    """A flow or recurrence as a pytree, so that sweeps which differ only in numbers compile once."""
-
-    numbers: dict[str, Any]
-    metric: Any
-    template: "_Template" = field(metadata={"static": True})
-
-    @classmethod
-    def of(cls, system: Any) -> "_Symbolic":
-        # Zeros stay integers, and so part of the code: a method may save a gradient by them.
-        numbers = {s.name: float(v) or 0 if isinstance(v, Real) else v for s, v in system.params.items()}
-        metric = system.metric if isinstance(system.metric, str) else read_metric(system.metric)
-        return cls(numbers, metric, _Template(system.form if isinstance(system, Flow) else system.blueprint, system))
-
-    def with_params(self, **changes: Any) -> Any:
-        changed = copy.copy(self.template.system.with_params(**(self.numbers | changes)))
-        changed.metric = self.metric
-        return changed
-
-
-@dataclass(frozen=True)
-class _Template:
-    structure: Any
-    system: Any = field(compare=False)
+from .systems import SweptMethod, SymbolicMethod, SymbolicTree
 
 
 @jax.tree_util.register_static
@@ -70,59 +40,85 @@ class _Job:
 
 @double_precision
 def sweep(
-    system: Any,
-    f: Callable[..., Any],
-    x0: Any,
-    grid: Mapping[Any, Any],
+    system: Flow | SweptMethod,
+    f: ObjectiveFunction,
+    x0: PyTree,
+    grid: Grid,
     *,
-    summary: Callable[[Trajectory], Any] | None = None,
-    args: Any = (),
+    summary: Callable[[Trajectory], PyTree] | None = None,
+    args: PyTree = (),
     **options: Any,
 ) -> Sweep:
-    """Simulate a flow (`t1=` or `ts=`) or run a method (`steps=`) for each combination of the values in `grid`.
+    """Simulate a flow, or run a method, for each combination of the values in `grid`.
 
-    `grid` maps parameter names to lists of numbers, and "x0" or "v0" to lists of starts. `summary` is a JAX function
-    of a member's `Trajectory`, by default its last value of f. Other options go to `simulate` or `run`.
+    The members share one compilation, and are spread over all cores and devices.
+
+    Args:
+        system: A `Flow`, or a method from `discretize`.
+        f: The objective `f(x, *args)`, written with `jax.numpy`.
+        x0: The start, an array or a pytree. With an axis "x0" it gives only the shape.
+        grid: Maps each parameter, by name or symbol, to a list of numbers, and "x0" or "v0" to a list of starts.
+        summary: A JAX function of a member's `Trajectory`. By default it is the last value of f.
+        args: Further arguments of f.
+        **options: They go to `simulate`, which needs `t1=` or `ts=`, or to `run`, which needs `steps=`.
+
+    Returns:
+        A `Sweep` of the summaries. A member that fails is masked there, and its status names the cause.
+
+    Raises:
+        TypeError: `system` or `grid` has the wrong type, the length is missing, or the call is under jit.
+        ValueError: An axis is empty, names no parameter or holds a value out of range; the grid has over 1e8
+            members; or f is not finite at x0.
+
+    Example:
+        >>> import flows
+        >>> result = flows.sweep(flows.heavy_ball(1), lambda x: x**2 / 2, 1.0, {"alpha": [0.1, 2, 20]}, t1=10)
+        >>> result.best
+        {'alpha': 2.0}
     """
-    if not (isinstance(system, Flow) or hasattr(system, "run")):
+    if not isinstance(system, Flow | SweptMethod):
         raise TypeError(f"system must be a flow or a method, got {wrong_argument(system)}")
     if not is_eager():
         raise TypeError("sweep compiles by itself and works from plain Python; under jit use jax.vmap")
     objective, start = read_problem(f, x0, args)
     layout = objective.layout
-    axes = _read_grid(system, grid, layout)
-    shape = tuple(map(len, axes.values()))
-    if (total := math.prod(shape)) > MAX_MEMBERS:
-        raise ValueError(f"the grid has {total} members, and the limit is {MAX_MEMBERS}; sweep it in parts")
-    rows, options = _read_options(system, layout, options, last_only=summary is None)
-    lanes = _lanes(rows, layout.size, adaptive=not hasattr(system, "recurrence"))
-    job = _Job(tuple(axes), layout, lanes)
-    varied = traced_on(_Symbolic.of(system) if jax.tree_util.all_leaves([system]) else system, layout)
-    automatic = isinstance(system, Flow) and options.get("solver", "auto") == "auto"
+    axes = read_grid(system, grid, layout)
     if isinstance(system, Flow):
+        rows, options = _simulation_options(layout, options)
         objective.warn_if_rounded("rtol", options["rtol"])
-    if options.get("keep") is not None:
-        options["keep"] = UserFunction.of(options["keep"]).traced(layout.example)
+    else:
+        rows, options = _run_options(layout, options, last_only=summary is None)
 
-    def members(**changes: Any) -> UserFunction:
+    lanes = _lanes(rows, layout.size, adaptive=not isinstance(system, SymbolicMethod))
+    job = _Job(tuple(axes), layout, lanes)
+    varied = traced_on(SymbolicTree.of(system) if isinstance(system, Flow | SymbolicMethod) else system, layout)
+
+    def members(**changes: str) -> UserFunction:
+        """A member's summary and status code, as a function of its index."""
         arguments = (job, varied, tuple(axes.values()), objective.function, start, options | changes)
         trajectory = UserFunction.of(_member, arguments)
-        if summary is None:
-            return UserFunction.of(_summarise, (trajectory, None))
-        return UserFunction.of(
-            _summarise, (trajectory, UserFunction.of(summary).traced(result_shapes(trajectory, lanes)))
-        )
+        traced_summary = None if summary is None else UserFunction.of(summary).traced(result_shapes(trajectory, lanes))
+        return UserFunction.of(_summarise, (trajectory, traced_summary))
 
+    automatic = isinstance(system, Flow) and options.get("solver", "auto") == "auto"
+    total, quick = math.prod(map(len, axes.values())), objective.facts.modest
     with progress(total=total, description="sweep") as bar:
-        first = members(solver=driver.UNLESS_STIFF) if automatic else members()
-        values, codes = map_indices(first, np.arange(total), lanes, objective.facts.modest, bar.update)
+        first = members(solver=UNLESS_STIFF) if automatic else members()
+        values, codes = map_indices(first, np.arange(total), lanes, quick, bar.update)
         if (stiff := np.flatnonzero(codes == Status.STIFF.code)).size:  # only now is the stiff solver compiled
             bar.total += stiff.size
-            again = map_indices(members(), stiff, lanes, objective.facts.modest, bar.update)
+            again = map_indices(members(), stiff, lanes, quick, bar.update)
             for whole, part in zip(jax.tree.leaves((values, codes)), jax.tree.leaves(again), strict=True):
                 whole[stiff] = part
+
     if np.all(codes == Status.BAD_START.code) and "x0" not in axes:
         objective.refuse_bad_start(start)
+    return _on_grid(axes, values, codes)
+
+
+def _on_grid(axes: dict[str, np.ndarray], values: PyTree, codes: np.ndarray) -> Sweep:
+    """From a row for each member to an axis for each name, with the failures masked."""
+    shape = tuple(map(len, axes.values()))
     failed = np.logical_not(Sweep(axes, None, codes).success)
 
     def masked(column: np.ndarray) -> np.ma.MaskedArray:
@@ -132,36 +128,20 @@ def sweep(
     return Sweep(axes, jax.tree.map(masked, values), codes.reshape(shape))
 
 
-def _read_grid(system: Any, grid: Mapping[Any, Any], layout: Layout) -> dict[str, np.ndarray]:
-    if not isinstance(grid, Mapping) or not grid:
-        raise TypeError(f"grid must map names to lists of values, such as {{'alpha': [1, 2]}}; got {grid!r}")
-    axes = {}
-    for key, given in grid.items():
-        name = getattr(key, "name", key)
-        if not hasattr(given, "__len__") or isinstance(given, str | Mapping) or not len(given):
-            raise ValueError(f"the axis {name} must be a list with at least one value, got {given!r}")
-        if name in _STARTS and hasattr(given, "shape"):
-            axes[name] = layout.flatten(given, f"each entry of the axis {name}", leading=1)
-        elif name in _STARTS:
-            axes[name] = np.array([layout.flatten(point, f"each entry of the axis {name}") for point in given])
-        else:
-            axes[name] = np.asarray(given, float)
-            if axes[name].ndim != 1:
-                raise ValueError(f"the axis {name} must be a list of numbers, got the shape {axes[name].shape}")
-            inner = *axes[name][axes[name] % 1 != 0][:1], *axes[name][axes[name] == 0][:1]  # a fraction, and zero
-            for extreme in (axes[name].min(), axes[name].max(), *inner):
-                system.with_params(**{name: extreme})  # refuses an unknown name or a value out of range
-    return axes
-
-
-def _read_options(system: Any, layout: Layout, options: dict[str, Any], last_only: bool) -> tuple[int, dict[str, Any]]:
+def _run_options(layout: Layout, options: dict[str, Any], last_only: bool) -> tuple[int, dict[str, Any]]:
     """The number of points that a member saves, and the options, checked here since compiled code cannot."""
-    if not isinstance(system, Flow):
-        if "steps" not in options:
-            raise TypeError("a sweep over a method needs steps=")
-        steps = count(options["steps"], "steps")
-        options = {"every": max(steps, 1) if last_only else 1} | options
-        return steps // count(options["every"], "every", minimum=1) + 2, options
+    if "steps" not in options:
+        raise TypeError("a sweep over a method needs steps=")
+    steps = count(options["steps"], "steps")
+    options = {"every": max(steps, 1) if last_only else 1} | options
+    rows = steps // count(options["every"], "every", minimum=1) + 2
+    if options.get("keep") is not None:
+        options["keep"] = UserFunction.of(options["keep"]).traced(layout.example)
+    return rows, options
+
+
+def _simulation_options(layout: Layout, options: dict[str, Any]) -> tuple[int, dict[str, Any]]:
+    """The same for a flow."""
     given = {name: options.get(name) for name in ("t1", "ts", "rtol", "atol", "gtol", "dt", "max_step")}
     ts, settings = read_settings(layout, t0=options.get("t0", 0.0), max_steps=options.get("max_steps", 0), **given)
     # Even the default summary needs every saved point: a member has failed if f is not finite at one of them.
@@ -178,18 +158,25 @@ def _lanes(rows: int, size: int, adaptive: bool) -> int:
 
 
 def _member(
-    index: jax.Array, job: _Job, varied: Any, axes: Any, f: UserFunction, start: jax.Array, options: dict[str, Any]
+    index: jax.Array,
+    job: _Job,
+    varied: SymbolicTree | SweptMethod,
+    axes: tuple[jax.Array, ...],
+    f: UserFunction,
+    start: jax.Array,
+    options: dict[str, Any],
 ) -> Trajectory:
     place = jnp.unravel_index(index, tuple(map(len, axes)))
     chosen = {name: jnp.asarray(values)[i] for name, values, i in zip(job.names, axes, place, strict=True)}
-    starts = {name: job.layout.unflatten(chosen.pop(name, start)) for name in _STARTS if name in chosen or name == "x0"}
+    chosen.setdefault("x0", start)
+    starts = {name: job.layout.unflatten(chosen.pop(name)) for name in STARTS if name in chosen}
     system = varied.with_params(**chosen)
     if isinstance(system, Flow):
-        adjoint = driver.Undifferentiated() if job.lanes == 1 else diffrax.ForwardMode()
+        adjoint = Undifferentiated() if job.lanes == 1 else diffrax.ForwardMode()
         return simulate(system, f, adjoint=adjoint, **(options | starts))
     return system.run(f, **(options | starts))
 
 
-def _summarise(index: jax.Array, member: UserFunction, summary: UserFunction | None) -> tuple[Any, jax.Array]:
+def _summarise(index: jax.Array, member: UserFunction, summary: UserFunction | None) -> tuple[PyTree, jax.Array]:
     trajectory = member(index)
     return trajectory.values[-1] if summary is None else summary(trajectory), trajectory.code.astype(jnp.int8)

@@ -174,3 +174,17 @@ def test_an_implicit_solver_leaves_a_saddle_point_on_time(flow, size, solver):
     linear = np.exp(TS[-1]) if flow.order == 1 else damped_oscillator([-1], 1, 0.25, TS[-1:]).item()
     assert path.xs[100, -1] == pytest.approx(1e-16 * linear, rel=1e-2 if size > 512 else 1e-4)
     np.testing.assert_allclose(path.x, [0] * (size - 1) + [1], atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("equation", "linear"),
+    [
+        (acceleration + v + grad(x + v / 4), damped_oscillator([-1], 1, 0.25, TS[-1:]).item()),
+        (v + grad(x) / sympy.sqrt(1 + flows.norm(grad(x)) ** 2), np.exp(TS[-1])),
+    ],
+)
+def test_a_large_nonlinear_flow_leaves_a_saddle_point_on_time(equation, linear):
+    path = simulate(flows.Flow(equation), saddle, [1e-16] * 520, t1=100, args=1e5)
+    assert path.steps < 5000  # so the stiff solver took over
+    assert path.xs[100, -1] == pytest.approx(1e-16 * linear, rel=1e-3, abs=0)
+    np.testing.assert_allclose(path.x, [0] * 519 + [1], atol=1e-8)

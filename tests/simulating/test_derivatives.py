@@ -134,3 +134,16 @@ def test_derivatives_in_every_input_agree_with_finite_differences(make, takes_v0
         for direction in np.eye(10):
             above, below = (along(p + step * direction, direction)[0] for step in (1e-4, -1e-4))
             np.testing.assert_allclose(along(p, direction)[1], (above - below) / 2e-4, atol=2e-6)
+
+
+def decayed(start):
+    return simulate(flows.gradient_flow(), bowl, start, ts=[1.0], solver="explicit").x
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [jax.jacfwd(decayed), jax.jacfwd(jax.jit(decayed)), jax.jit(lambda start: jax.jvp(decayed, (start,), (start,)))],
+)
+def test_forward_mode_without_its_adjoint_is_refused_by_name(forward):
+    with pytest.raises(TypeError, match=r"adjoint=diffrax.ForwardMode\(\)"):
+        forward(1.0)

@@ -1,11 +1,8 @@
 """From the option `solver=` to something that can take a step."""
 
-from typing import Any
-
 import diffrax
-import equinox as eqx
-import jax
 
+from ..._xla.diffrax_internals import with_tolerances
 from ...flow import wrong_argument
 from ..control import max_norm
 from ..settings import Settings
@@ -15,8 +12,6 @@ from .stiff import Rodas
 UNLESS_STIFF = "explicit unless stiff"  # the first half of "auto", for callers that deal with Status.STIFF themselves
 
 Choice = str | diffrax.AbstractSolver
-
-_FROM_CONTROLLER = diffrax.Kvaerno5().root_finder.rtol  # diffrax's mark for a tolerance that the caller fills in
 
 
 def check_solver(solver: object, fixed_step: bool) -> None:
@@ -36,24 +31,7 @@ def check_solver(solver: object, fixed_step: bool) -> None:
 def make_solver(choice: Choice, settings: Settings) -> diffrax.AbstractSolver:
     if isinstance(choice, str):
         return Rodas(settings.rtol) if choice == "stiff" else Tsitouras()
-    tolerances = {"rtol": settings.rtol, "atol": settings.atol, "norm": max_norm}
-    return jax.tree.map_with_path(
-        lambda path, leaf: tolerances[path[-1].name] if leaf is _FROM_CONTROLLER else leaf, choice
-    )
-
-
-def for_forward_mode(solver: diffrax.AbstractSolver) -> diffrax.AbstractSolver:
-    """By default the stages of diffrax's Runge–Kutta methods run in a loop that only reverse mode can differentiate."""
-
-    def has_stages(node: Any) -> bool:
-        return isinstance(node, diffrax.AbstractRungeKutta)
-
-    def plain(node: Any) -> Any:
-        if not has_stages(node):
-            return node
-        return eqx.tree_at(lambda method: method.scan_kind, node, "lax", is_leaf=lambda leaf: leaf is None)
-
-    return jax.tree.map(plain, solver, is_leaf=has_stages)
+    return with_tolerances(choice, settings.rtol, settings.atol, max_norm)
 
 
 def damps_growth(solver: diffrax.AbstractSolver) -> bool:

@@ -1,16 +1,28 @@
 """The default solver: Tsitouras's method of order 5 on diffrax's tableau, with a test for stiffness."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import diffrax
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from ...numeric.operators import DENSE_LIMIT
-from .stages import StagedSolver, Stages, State, add_scaled, interpolation, weighted_sum, with_stage
+from .stages import (
+    SUCCESSFUL,
+    FlowState,
+    Interpolation,
+    StagedSolver,
+    Stages,
+    StepResult,
+    Time,
+    add_scaled,
+    interpolation,
+    weighted_sum,
+    with_stage,
+)
 
 _TABLEAU = diffrax.Tsit5.tableau
 _POINTS = np.array([np.pad(row, (0, 6 - len(row))) for row in _TABLEAU.a_lower])
@@ -31,13 +43,22 @@ def _dense_weights(theta: jax.Array) -> jax.Array:
 class Tsitouras(StagedSolver):
     """Its state is the rate at the start of the step, which the last stage of the step before has computed."""
 
-    interpolation_cls: ClassVar[Callable[..., Any]] = interpolation(_dense_weights)
+    interpolation_cls: ClassVar[Interpolation] = interpolation(_dense_weights)
 
     @eqx.filter_jit  # a step is traced several times
-    def step(self, terms: Any, t0: Any, t1: Any, y0: Any, args: Any, solver_state: Any, made_jump: Any) -> Any:
-        h = t1 - t0
+    def step(
+        self,
+        terms: diffrax.AbstractTerm,
+        t0: Time,
+        t1: Time,
+        y0: FlowState,
+        args: object,
+        solver_state: FlowState,
+        made_jump: ArrayLike,
+    ) -> StepResult:
+        h = jnp.asarray(t1 - t0)
 
-        def stage(i: jax.Array, carry: tuple[Stages, State]) -> tuple[Stages, State]:
+        def stage(i: jax.Array, carry: tuple[Stages, FlowState]) -> tuple[Stages, FlowState]:
             weights, node = (jnp.asarray(table, h.dtype)[i] for table in (_POINTS, _TABLEAU.c))
             y = add_scaled(y0, h, weighted_sum(weights, carry[0]))
             return with_stage(carry[0], i + 1, terms.vf(t0 + h * node, y, args)), y
@@ -47,7 +68,7 @@ class Tsitouras(StagedSolver):
         stages, y1 = jax.lax.fori_loop(np.uint32(0), np.uint32(6), stage, (stages, y0))
         last_rate = tuple(rows[6] for rows in stages)
         error = tuple(h * vector for vector in weighted_sum(_TABLEAU.b_error, stages))
-        return y1, error, {"y0": y0, "scale": h, "stages": stages}, last_rate, diffrax.RESULTS.successful
+        return y1, error, {"y0": y0, "scale": h, "stages": stages}, last_rate, SUCCESSFUL
 
 
 def is_held_by_stability(stages: Stages) -> jax.Array:

@@ -1,22 +1,24 @@
 """Solving (σI − J) u = b for the Jacobian J of a flow's field."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import lu_factor, lu_solve
 
-from ...numeric.operators import DENSE_LIMIT, LinearMap, matrix_of, solve_linear
+from ...numeric.arrays import LinearMap, Scalar
+from ...numeric.operators import DENSE_LIMIT, matrix_of, solve_linear
 from ..field import Field
-from .stages import State
+from .stages import FlowState
 
-StateMap = Callable[[State], State]
+FlowStateMap = Callable[[FlowState], FlowState]
 
 TINY = 24  # up to this size a call to LAPACK costs more than the elimination
 
 
-def shifted_solver(system: Field, t: Any, y: State, jacobian: StateMap, sigma: Any, rtol: Any) -> StateMap:
+def shifted_solver(
+    system: Field, t: jax.Array, y: FlowState, jacobian: FlowStateMap, sigma: jax.Array, rtol: Scalar
+) -> FlowStateMap:
     if not (system.form.is_plain and len(y) == 2):
         solve_whole = _solver(joined_shifted(jacobian, len(y), sigma), jnp.concatenate(y), system.form.is_plain, rtol)
         return lambda b: tuple(jnp.split(solve_whole(jnp.concatenate(b)), len(y)))
@@ -24,19 +26,19 @@ def shifted_solver(system: Field, t: Any, y: State, jacobian: StateMap, sigma: A
     pivot = sigma + system.friction(t)
     solve_reduced = _solver(reduced_shifted(jacobian, sigma, pivot), y[0], True, rtol)
 
-    def solve(b: State) -> State:
+    def solve(b: FlowState) -> FlowState:
         u = solve_reduced(b[0] + b[1] / pivot)
         return u, (b[1] + jacobian((u, jnp.zeros_like(u)))[1]) / pivot
 
     return solve
 
 
-def joined_shifted(jacobian: StateMap, vectors: int, sigma: jax.Array) -> LinearMap:
+def joined_shifted(jacobian: FlowStateMap, vectors: int, sigma: jax.Array) -> LinearMap:
     """σI − J on the state's vectors joined into one."""
     return lambda u: sigma * u - jnp.concatenate(jacobian(tuple(jnp.split(u, vectors))))
 
 
-def reduced_shifted(jacobian: StateMap, sigma: jax.Array, pivot: jax.Array) -> LinearMap:
+def reduced_shifted(jacobian: FlowStateMap, sigma: jax.Array, pivot: jax.Array) -> LinearMap:
     """For x' = w + … and w' = −a w + …, eliminating w by the pivot σ + a leaves a symmetric matrix of half the size."""
 
     def reduced(u: jax.Array) -> jax.Array:
@@ -46,7 +48,7 @@ def reduced_shifted(jacobian: StateMap, sigma: jax.Array, pivot: jax.Array) -> L
     return reduced
 
 
-def _solver(apply: LinearMap, like: jax.Array, symmetric: bool, rtol: Any) -> LinearMap:
+def _solver(apply: LinearMap, like: jax.Array, symmetric: bool, rtol: Scalar) -> LinearMap:
     if like.size > DENSE_LIMIT:
         return lambda b: solve_linear(apply, b, symmetric=symmetric, rtol=rtol)
     return factorised(apply, like)

@@ -1,18 +1,31 @@
 """The solver for stiff flows: the Rosenbrock method Rodas5P, which needs linear solves but no iteration."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import diffrax
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
+from ...numeric.arrays import Scalar
 from ..field import Field
 from . import rodas_tableau as tableau
 from .shifted_jacobian import shifted_solver
-from .stages import StagedSolver, Stages, add_scaled, interpolation, weighted_sum, with_stage
+from .stages import (
+    SUCCESSFUL,
+    FlowState,
+    Interpolation,
+    StagedSolver,
+    Stages,
+    StepResult,
+    Time,
+    add_scaled,
+    interpolation,
+    weighted_sum,
+    with_stage,
+)
 
 
 def _dense_weights(theta: jax.Array) -> jax.Array:
@@ -21,12 +34,22 @@ def _dense_weights(theta: jax.Array) -> jax.Array:
 
 
 class Rodas(StagedSolver):
-    rtol: Any  # of the iterative linear solves
+    rtol: Scalar  # of the iterative linear solves
 
-    interpolation_cls: ClassVar[Callable[..., Any]] = interpolation(_dense_weights)
+    interpolation_cls: ClassVar[Interpolation] = interpolation(_dense_weights)
 
     @eqx.filter_jit  # a step is traced several times
-    def step(self, terms: Any, t0: Any, t1: Any, y0: Any, args: Field, solver_state: Any, made_jump: Any) -> Any:
+    def step(
+        self,
+        terms: diffrax.AbstractTerm,
+        t0: Time,
+        t1: Time,
+        y0: FlowState,
+        args: Field,
+        solver_state: FlowState,
+        made_jump: ArrayLike,
+    ) -> StepResult:
+        t0 = jnp.asarray(t0)
         h = jnp.where(t1 == t0, jnp.finfo(t0.dtype).eps, t1 - t0)  # a step of no length is computed, and then dropped
         _, jacobian = jax.linearize(lambda y: terms.vf(t0, y, args), y0)
         _, drift = jax.jvp(lambda t: terms.vf(t, y0, args), (t0,), (jnp.ones_like(t0),))
@@ -43,4 +66,4 @@ class Rodas(StagedSolver):
         stages = jax.lax.fori_loop(0, 8, stage, tuple(jnp.zeros((8, vector.size), vector.dtype) for vector in y0))
         y1, error = add_scaled(y0, 1, weighted_sum(tableau.WEIGHTS, stages)), tuple(rows[-1] for rows in stages)
         dense = {"y0": y0, "scale": jnp.ones_like(h), "stages": stages}
-        return y1, error, dense, solver_state, diffrax.RESULTS.successful
+        return y1, error, dense, solver_state, SUCCESSFUL

@@ -86,13 +86,19 @@ def pieces_of(form: FirstOrderForm) -> Pieces:
     return Pieces(field, tuple(Switch(symbol, *key) for key, symbol in modes.items()), hiding)
 
 
-def refuse_state_jumps(form: FirstOrderForm) -> None:
-    """When such a jump comes depends on the whole path before it, which differentiating the steps would miss."""
+@lru_cache(maxsize=512)
+def state_jumps(form: FirstOrderForm) -> tuple[sympy.Basic, ...]:
+    """The calls and conditions through which a coefficient jumps with the state."""
     field = sympy.Tuple(*form.field)
     jumps = [call for call in field.atoms(*_JUMPS) if call.has(*form.state)]
     for choice in field.atoms(sympy.Piecewise):
         jumps += [test for test in choice.atoms(Relational) if test.has(*form.state) and not _joins(choice, test)]
-    if jumps:
+    return tuple(jumps)
+
+
+def refuse_state_jumps(form: FirstOrderForm) -> None:
+    """When such a jump comes depends on the whole path before it, which differentiating the steps would miss."""
+    if jumps := state_jumps(form):
         raise ValueError(
             f"simulate cannot be differentiated through {text(jumps[0])}, a jump that depends on the state; "
             "make the coefficient continuous, with Min, Max, Abs or tanh"

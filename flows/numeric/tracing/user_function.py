@@ -10,20 +10,26 @@ import sys
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr
+from jax.typing import ArrayLike
 
+from ..._xla.jaxprs.keys import Key, OpenRuleError, function_key, opened, value_key
+from ..._xla.jaxprs.programs import Program, separate
+from ..._xla.jaxprs.survey import Survey, has_cached_bodies, is_rounded
+from ..arrays import PyTree
 from ..layout import Layout
 from ..precision import caller_has_float64, double_precision, is_eager
-from .keys import Key, OpenRuleError, function_key, opened, value_key
-from .programs import Program, separate
-from .survey import Survey, has_cached_bodies, is_rounded
 
 T = TypeVar("T")
+
+Data = tuple[ArrayLike, ...]  # the numbers that a function reads
+Arguments = tuple[PyTree, ...]
+Function = Callable[..., PyTree]
 
 _DATA = (jax.Array, np.ndarray, np.floating, float)
 _JITTED = type(jax.jit(abs))
@@ -31,7 +37,7 @@ _PACKAGES = ("flows", "discretize", "lyapunov")
 
 _occasion = jax.make_user_context(None)  # part of the key of each of JAX's caches, so a new value bypasses them all
 _occasions = itertools.count()
-_settled: weakref.WeakKeyDictionary[ClosedJaxpr, tuple["Code", tuple[Any, ...]]] = weakref.WeakKeyDictionary()
+_settled: weakref.WeakKeyDictionary[ClosedJaxpr, tuple["Code", Data]] = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -39,14 +45,14 @@ class Code:
     """A function apart from its data. Equal codes share their compilations."""
 
     key: Key
-    evaluate: Callable[[Sequence[Any], tuple[Any, ...]], Any] = field(compare=False, repr=False)
+    evaluate: Callable[[Sequence[ArrayLike], Arguments], PyTree] = field(compare=False, repr=False)
     survey: Survey | None = field(default=None, compare=False, repr=False)  # None until it is traced
 
 
 class _Source(NamedTuple):
-    function: Any
-    args: tuple[Any, ...]
-    examples: tuple[Any, ...] | None = None
+    function: Function
+    args: Arguments
+    examples: Arguments | None = None
 
 
 @jax.tree_util.register_pytree_node_class
@@ -55,18 +61,18 @@ class UserFunction:
 
     __slots__ = ("code", "data", "source")
 
-    def __init__(self, code: Code, data: tuple[Any, ...], source: _Source | None = None) -> None:
+    def __init__(self, code: Code, data: Data, source: _Source | None = None) -> None:
         self.code, self.data, self.source = code, data, source
 
     @classmethod
-    def of(cls, function: Any, args: tuple[Any, ...] = ()) -> "UserFunction":
+    def of(cls, function: Function, args: Arguments = ()) -> "UserFunction":
         """It calls the Python function. Only the library's own functions share compiled code in this form."""
         if isinstance(function, UserFunction) and not args:
             return function
         leaves, tree = jax.tree.flatten((function, args))
         fixed = [None if isinstance(leaf, _DATA) else leaf for leaf in leaves]
 
-        def evaluate(data: Sequence[Any], inputs: tuple[Any, ...]) -> Any:
+        def evaluate(data: Sequence[ArrayLike], inputs: Arguments) -> PyTree:
             given = iter(data)
             function, args = jax.tree.unflatten(tree, [next(given) if leaf is None else leaf for leaf in fixed])
             return function(*inputs, *args)
@@ -75,7 +81,7 @@ class UserFunction:
         data = tuple(leaf for leaf in leaves if isinstance(leaf, _DATA))
         return cls(Code(key, evaluate), data, _Source(function, args))
 
-    def traced(self, *examples: Any) -> "UserFunction":
+    def traced(self, *examples: PyTree) -> "UserFunction":
         """What the function computes now, for inputs with the shapes and dtypes of the examples."""
         if self.source is None and self.code.survey is not None:  # it was traced on its way into compiled code
             return self
@@ -89,19 +95,19 @@ class UserFunction:
             )
         return UserFunction(code, data, _Source(function, args, examples))
 
-    def __call__(self, *inputs: Any) -> Any:
+    def __call__(self, *inputs: PyTree) -> PyTree:
         return self.code.evaluate(self.data, inputs)
 
-    def __reduce__(self) -> tuple[Callable[..., "UserFunction"], tuple[Any, ...]]:
+    def __reduce__(self) -> tuple[Callable[..., "UserFunction"], Arguments]:
         if self.source is None:
             raise TypeError("a function that has passed through a JAX transformation cannot be pickled")
         return _restore, tuple(self.source)
 
-    def tree_flatten(self) -> tuple[tuple[Any, ...], Code]:
+    def tree_flatten(self) -> tuple[Data, Code]:
         return self.data, self.code
 
     @classmethod
-    def tree_unflatten(cls, code: Code, data: tuple[Any, ...]) -> "UserFunction":
+    def tree_unflatten(cls, code: Code, data: Data) -> "UserFunction":
         return cls(code, tuple(data))
 
 
@@ -116,41 +122,41 @@ def traced_on(tree: T, layout: Layout) -> T:
 
 
 @double_precision
-def _restore(function: Any, args: tuple[Any, ...], examples: tuple[Any, ...] | None) -> UserFunction:
+def _restore(function: Function, args: Arguments, examples: Arguments | None) -> UserFunction:
     untraced = UserFunction.of(function, args)
     return untraced if examples is None else untraced.traced(*examples)
 
 
-def _name(function: Any) -> str:
+def _name(function: Function) -> str:
     return f"the function {getattr(function, '__name__', type(function).__name__)}"
 
 
-def _is_ours(function: Any) -> bool:
+def _is_ours(function: Function) -> bool:
     """Whether it is defined at the top of one of the library's modules, or is a `Problem` made of such a function."""
     if type(function).__module__ == "flows.problems.problem":
-        function = function.function
+        function = vars(function)["function"]
     module = str(getattr(function, "__module__", ""))
     name = getattr(function, "__qualname__", "")
     return module.partition(".")[0] in _PACKAGES and getattr(sys.modules.get(module), name, None) is function
 
 
-def _is_plain_data(tree: Any) -> bool:
+def _is_plain_data(tree: PyTree) -> bool:
     return all(isinstance(leaf, (*_DATA, int, str)) for leaf in jax.tree.leaves(tree))
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _apply(code: Code, data: tuple[Any, ...], examples: tuple[Any, ...]) -> Any:
+def _apply(code: Code, data: Data, examples: Arguments) -> PyTree:
     return code.evaluate(data, examples)
 
 
 def _from_jit(
-    untraced: UserFunction, function: Any, args: tuple[Any, ...], examples: tuple[Any, ...]
-) -> tuple[Code, tuple[Any, ...]] | None:
+    untraced: UserFunction, function: Function, args: Arguments, examples: Arguments
+) -> tuple[Code, Data] | None:
     """The trace that JAX has kept, for a function that cannot change: a jitted one, or one of the library's own."""
     if ours := _is_ours(function) and _is_plain_data((getattr(function, "data", ()), args)):
         traced, given = _apply.trace(untraced.code, untraced.data, examples), untraced.data
     elif type(function) is _JITTED and is_eager() and _is_plain_data(args):
-        traced, given = function.trace(*examples, *args), tuple(jax.tree.leaves(args))
+        traced, given = cast(jax.stages.Wrapped, function).trace(*examples, *args), tuple(jax.tree.leaves(args))
     else:
         return None
     trace, count = traced.jaxpr, len(jax.tree.leaves(examples))
@@ -166,8 +172,8 @@ def _from_jit(
     return code, (*given, *data)
 
 
-def _afresh(untraced: UserFunction, function: Any, examples: tuple[Any, ...]) -> tuple[Code, tuple[Any, ...]]:
-    def take() -> tuple[ClosedJaxpr, Any]:
+def _afresh(untraced: UserFunction, function: Function, examples: Arguments) -> tuple[Code, Data]:
+    def take() -> tuple[ClosedJaxpr, PyTree]:
         # JAX would answer from its cache for a function object that it has seen, hence a new one.
         return jax.make_jaxpr(lambda *both: untraced.code.evaluate(*both), return_shape=True)(untraced.data, examples)
 
@@ -195,8 +201,8 @@ def _found_steady(key: Key) -> set[Hashable]:
     return set()
 
 
-def _require_same(function: Any, first: tuple[Any, ...], second: tuple[Any, ...]) -> None:
-    def same(a: Any, b: Any) -> bool:
+def _require_same(function: Function, first: Data, second: Data) -> None:
+    def same(a: ArrayLike, b: ArrayLike) -> bool:
         return a.tobytes() == b.tobytes() if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) else True
 
     if len(first) != len(second) or not all(map(same, first, second)):
@@ -206,13 +212,13 @@ def _require_same(function: Any, first: tuple[Any, ...], second: tuple[Any, ...]
         )
 
 
-def _code(trace: ClosedJaxpr, program: Program, result: Any, given: int, args_first: bool) -> Code:
+def _code(trace: ClosedJaxpr, program: Program, result: PyTree, given: int, args_first: bool) -> Code:
     """The first `given` entries of the data are arguments, and the rest are the program's own."""
     structure, dtypes = jax.tree.structure(result), [getattr(aval, "dtype", None) for aval in trace.in_avals]
 
-    def evaluate(data: Sequence[Any], inputs: tuple[Any, ...]) -> Any:
-        leaves = jax.tree.leaves(inputs)
+    def evaluate(data: Sequence[ArrayLike], inputs: Arguments) -> PyTree:
+        leaves, own = jax.tree.leaves(inputs), cast(Sequence[jax.Array], data[given:])
         operands = (*data[:given], *leaves) if args_first else (*leaves, *data[:given])
-        return jax.tree.unflatten(structure, program.run(data[given:], *map(jnp.asarray, operands, dtypes)))
+        return jax.tree.unflatten(structure, program.run(own, *map(jnp.asarray, operands, dtypes)))
 
     return Code(Key(program.key, structure, given, args_first), evaluate, Survey.of(trace, result))

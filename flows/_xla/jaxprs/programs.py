@@ -2,15 +2,16 @@
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var
+from jax.typing import ArrayLike
 
-from ..._xla.alignment import aligned_copy
-from ..._xla.kernel_fit import operations
+from ..alignment import aligned_copy
+from .kernel_fit import operations
 from .keys import CUSTOM_RULES, JAX_SOURCE, ORDERS, Key, bind, literal_key, opened, operation_key
 
 _FAST_EXPONENTS = (0.5, 2.0)  # XLA needs to see these to avoid a general power
@@ -51,7 +52,7 @@ class Program(NamedTuple):
         values = [jax.lax.stop_gradient(data[place]) if held else data[place] for place, held in self.constants]
         values += inputs
 
-        def read(operand: Operand) -> Any:
+        def read(operand: Operand) -> ArrayLike:
             if isinstance(operand, _Number):
                 return jax.lax.stop_gradient(data[-1][operand.place]).astype(operand.dtype)
             return operand.val if isinstance(operand, Literal) else values[operand]
@@ -66,27 +67,28 @@ class Program(NamedTuple):
         return [jnp.asarray(read(result)) for result in self.results]
 
 
-def separate(trace: ClosedJaxpr, *, ours: bool = False, fresh: bool = False) -> tuple[Program, tuple[Any, ...]]:
+def separate(trace: ClosedJaxpr, *, ours: bool = False, fresh: bool = False) -> tuple[Program, tuple[ArrayLike, ...]]:
     """The program, and its data: copies of the arrays that it reads, and then one vector of its scalar floats.
 
     The library's own functions never change, so with `ours` their scalars stay in the program. A trace is `fresh`
     if it was taken for this purpose alone.
     """
-    arrays: list[Any] = []
+    arrays: list[ArrayLike] = []
     numbers: list[float] = []
     orders = 0 if ours else ORDERS
 
-    def constant(array: Any) -> _Constant:
+    def constant(array: ArrayLike) -> _Constant:
         arrays.append(aligned_copy(array) if isinstance(array, np.ndarray) else array)
-        concrete = isinstance(array, np.ndarray | jax.Array) and not isinstance(array, jax.core.Tracer)
-        return _Constant(len(arrays) - 1, concrete and jnp.issubdtype(array.dtype, jnp.inexact))
+        if isinstance(array, np.ndarray | jax.Array) and not isinstance(array, jax.core.Tracer):
+            return _Constant(len(arrays) - 1, held=jnp.issubdtype(array.dtype, jnp.inexact))
+        return _Constant(len(arrays) - 1, held=False)
 
     def program(trace: Jaxpr | ClosedJaxpr) -> Program:
         jaxpr, values = opened(trace)
         constants, inputs = tuple(map(constant, values)), (*jaxpr.constvars, *jaxpr.invars)
         places = {variable: place for place, variable in enumerate(inputs)}
 
-        def operand(atom: Any, exponent: bool = False) -> Operand:
+        def operand(atom: Var | Literal, exponent: bool = False) -> Operand:
             if not isinstance(atom, Literal):
                 return places[atom]
             literal = np.asarray(atom.val)
@@ -179,8 +181,8 @@ def _scan(operation: JaxprEqn, operands: Values, body: Body) -> Values:
     return [*carry, *rows]
 
 
-def _same_rank(outer: Sequence[Any], inner: Sequence[Any]) -> int:
-    return sum(a.aval.ndim == b.aval.ndim for a, b in zip(outer, inner, strict=True))
+def _same_rank(outer: Sequence[Var | Literal], inner: Sequence[Var | Literal]) -> int:
+    return sum(getattr(a.aval, "ndim", 0) == getattr(b.aval, "ndim", 0) for a, b in zip(outer, inner, strict=True))
 
 
 _REBUILD: dict[str, Callable[..., Values]] = {

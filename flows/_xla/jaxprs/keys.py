@@ -10,14 +10,18 @@ import os
 import types
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var
+from jax.typing import ArrayLike
 
-from ..._xla.kernel_fit import operations
+from .kernel_fit import operations
+
+Held = TypeVar("Held")
+Point = TypeVar("Point")
 
 ORDERS = 2  # how many derivatives of a custom rule are compared: solvers take gradients and Hessians
 CUSTOM_RULES = ("custom_jvp_call", "custom_vjp_call")
@@ -61,12 +65,12 @@ class Key:
         return self._hash
 
 
-def opened(trace: Jaxpr | ClosedJaxpr) -> tuple[Jaxpr, Sequence[Any]]:
+def opened(trace: Jaxpr | ClosedJaxpr) -> tuple[Jaxpr, Sequence[ArrayLike]]:
     """A jaxpr and the values of its constants."""
     return (trace.jaxpr, trace.consts) if isinstance(trace, ClosedJaxpr) else (trace, ())
 
 
-def bind(operation: JaxprEqn, operands: Sequence[Any]) -> list[jax.Array]:
+def bind(operation: JaxprEqn, operands: Sequence[ArrayLike]) -> list[jax.Array]:
     """Apply one operation of a trace to new operands."""
     primitive = operation.primitive
     with operation.ctx.manager:
@@ -82,7 +86,7 @@ def trace_key(trace: Jaxpr | ClosedJaxpr, orders: int) -> Key:
         inputs = (*jaxpr.constvars, *jaxpr.invars)
         places = {variable: place for place, variable in enumerate(inputs)}
 
-        def name(atom: Any) -> Hashable:
+        def name(atom: Var | Literal) -> Hashable:
             return literal_key(atom) if isinstance(atom, Literal) else places[atom]
 
         steps = []
@@ -95,10 +99,10 @@ def trace_key(trace: Jaxpr | ClosedJaxpr, orders: int) -> Key:
     return known[orders]
 
 
-def function_key(function: Callable[[Any, Any], Any], held: Any, point: Any) -> Key:
+def function_key(function: Callable[[Held, Point], object], held: Held, point: Point) -> Key:
     """The key of `function(held, point)` and of its derivatives in the point, each from a trace of its own."""
 
-    def derivative(order: int, held: Any, point: Any) -> Any:
+    def derivative(order: int, held: Held, point: Point) -> object:
         if not order:
             return function(held, point)
         results, pull_back = jax.vjp(functools.partial(derivative, order - 1, held), point)
@@ -185,7 +189,7 @@ def _remembers_its_use(operation: JaxprEqn) -> bool:
     return any(each.primitive.name == "custom_vjp_call" and each.params["symbolic_zeros"] for each in within)
 
 
-def _is_inexact(value: Any) -> bool:
+def _is_inexact(value: jax.Array | jax.core.ShapedArray) -> bool:
     return jnp.issubdtype(value.dtype, jnp.inexact)
 
 

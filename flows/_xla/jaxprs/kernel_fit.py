@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
-from jax.extend.core import jaxprs_in_params
+from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 
 _MAX_VECTOR = 4000  # from 4096 entries XLA hands a reduction to a library, which a single kernel cannot call
 _MAX_MATRIX = 16384
@@ -20,16 +19,16 @@ _SMALL_ONLY = frozenset(_ARITHMETIC.split())
 _DENSE = (_ANY_SIZE | _SMALL_ONLY | {"dot_general"}) - {"gather", "scatter"}
 
 
-def fits_one_kernel(jaxpr: Any) -> bool:
+def fits_one_kernel(jaxpr: Jaxpr) -> bool:
     return all(map(_fits, operations(jaxpr)))
 
 
-def is_dense(jaxpr: Any) -> bool:
+def is_dense(jaxpr: Jaxpr) -> bool:
     """Whether it holds only arithmetic and products of whole arrays, of any size."""
     return all(operation.primitive.name in _DENSE for operation in operations(jaxpr))
 
 
-def operations(jaxpr: Any) -> Iterator[Any]:
+def operations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
     """Every operation of a jaxpr, at any depth."""
     for operation in jaxpr.eqns:
         yield operation
@@ -37,11 +36,11 @@ def operations(jaxpr: Any) -> Iterator[Any]:
             yield from operations(inner)
 
 
-def _fits(operation: Any) -> bool:
+def _fits(operation: JaxprEqn) -> bool:
     name = operation.primitive.name
     if name in _ANY_SIZE:
         return True
-    shapes = [variable.aval.shape for variable in operation.invars]
+    shapes = [getattr(variable.aval, "shape", ()) for variable in operation.invars]
     if name == "dot_general":  # a product of two matrices goes to a library, whatever its size
         return min(map(len, shapes)) <= 1 and max(map(math.prod, shapes)) <= _MAX_MATRIX
     limit = _MAX_VECTOR if name.startswith(("reduce", "arg")) else _MAX_MATRIX

@@ -1,46 +1,51 @@
 """From an integration to its path: f and x' at the saved states, and how many of those are real."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from .._xla.compiling import single_kernel
+from ..numeric.arrays import Array, Integer
 from ..numeric.growth import Limits
 from ..status import Status
 from .driver import Progress
 from .field import Field
 from .held import held
-from .solvers.stages import State
+from .solvers.stages import FlowState
 
 
-class Path(NamedTuple):
+class Solution(NamedTuple):
     """Only the first `count` rows are real."""
 
     ts: jax.Array
-    ys: State
+    ys: FlowState
     values: jax.Array
     velocities: jax.Array
-    outcome: Any  # count, status code, steps
+    outcome: Array  # count, status code, steps
 
 
-def conclude(system: Field, progress: Progress, saved: State, ts: jax.Array, *, first: jax.Array | bool | None) -> Path:
+def conclude(
+    system: Field, progress: Progress, saved: FlowState, ts: jax.Array, *, first: jax.Array | bool | None
+) -> Solution:
     """A path that stopped early ends at the state where it did.
 
     `first` says whether a slice is the first of its path, and is None under a trace. In a slice `ts` may end in
     infinities and only real rows are computed, which rules out reverse mode.
     """
 
-    def whole(reached: tuple[Progress, State]) -> Path:
+    def whole(reached: tuple[Progress, FlowState]) -> Solution:
         times, ys, count = _real_rows(*reached, ts, in_slice=first is not None)
         values, velocities = _observe(system, times, ys, len(ts) if first is None else count)
         outcome = _outcome(system, reached[0], ys[0], values, count, jnp.int32(first is None or first))
-        return Path(times, ys, values, velocities, outcome)
+        return Solution(times, ys, values, velocities, outcome)
 
     return single_kernel(whole, (progress, saved))
 
 
-def _real_rows(progress: Progress, saved: State, ts: jax.Array, in_slice: bool) -> tuple[jax.Array, State, jax.Array]:
+def _real_rows(
+    progress: Progress, saved: FlowState, ts: jax.Array, in_slice: bool
+) -> tuple[jax.Array, FlowState, jax.Array]:
     reached, code = ts <= progress.t, progress.watch.code
     passed = jnp.sum(reached)
     after = jnp.minimum(passed, len(ts) - 1)
@@ -54,10 +59,10 @@ def _real_rows(progress: Progress, saved: State, ts: jax.Array, in_slice: bool) 
     return jnp.where(reached, ts, progress.t), ys, passed + cut_short
 
 
-def _observe(system: Field, times: jax.Array, ys: State, count: Any) -> tuple[jax.Array, jax.Array]:
+def _observe(system: Field, times: jax.Array, ys: FlowState, count: Integer) -> tuple[jax.Array, jax.Array]:
     size = _batch(system, len(times))
 
-    def fill(block: jax.Array, columns: Any) -> Any:
+    def fill(block: jax.Array, columns: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         t, y = jax.tree.map(lambda column: jax.lax.dynamic_slice_in_dim(column, block * size, size), (times, ys))
         if size == 1:
             new = jax.tree.map(lambda a: a[None], system.observe(t[0], tuple(v[0] for v in y)))
@@ -100,12 +105,12 @@ def _batch(system: Field, rows: int) -> int:
     return max(size for size in range(1, 33) if rows % size == 0 and (size == 1 or size * system.x0.size <= 2**20))
 
 
-def select_rows(path: Path, rows: Any) -> Path:
+def select_rows(path: Solution, rows: slice | jax.Array) -> Solution:
     states = tuple(column[rows] for column in path.ys)
-    return Path(path.ts[rows], states, path.values[rows], path.velocities[rows], path.outcome)
+    return Solution(path.ts[rows], states, path.values[rows], path.velocities[rows], path.outcome)
 
 
-def repeat_last(path: Path) -> Path:
+def repeat_last(path: Solution) -> Solution:
     """Replace whatever follows the last real point by that point."""
     rows = jnp.minimum(jnp.arange(len(path.ts)), path.outcome[0] - 1)
     return select_rows(path, rows)

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, jaxprs_in_params
+from jax.typing import ArrayLike
 
-from ..._xla.kernel_fit import fits_one_kernel, is_dense, operations
+from .kernel_fit import fits_one_kernel, is_dense, operations
 
 _BLOCK = 256  # entries that are printed at a time
 
@@ -19,7 +20,7 @@ class Survey(NamedTuple):
     rounded: bool  # an inner trace holds numbers that were rounded to float32
 
     @classmethod
-    def of(cls, trace: ClosedJaxpr, result: Any) -> "Survey":
+    def of(cls, trace: ClosedJaxpr, result: object) -> "Survey":
         draws, inner = False, []
         for operation in operations(trace.jaxpr):
             if operation.primitive.name.startswith(("random_", "rng_")):
@@ -39,11 +40,11 @@ def has_cached_bodies(jaxpr: Jaxpr) -> bool:
     return False
 
 
-def is_rounded(array: Any) -> bool:
+def is_rounded(array: ArrayLike) -> bool:
     """Whether float32 has lost digits of it: 0.5 survives float32, and 0.1 does not."""
     if isinstance(array, jax.core.Tracer) or getattr(array, "dtype", None) != np.float32:
         return False
-    if not getattr(array, "is_fully_addressable", True):
+    if isinstance(array, jax.Array) and not array.is_fully_addressable:
         array = array.addressable_data(0)
     flat = np.asarray(array).ravel()
     with np.errstate(all="ignore"):  # printing is slow, so whole numbers and sixteenths are passed at once

@@ -1,0 +1,1 @@
+"""Reading JAX's traces. The names and settings of their operations are no public interface."""

@@ -30,11 +30,9 @@ CASES = {
     "kink": lambda x: jnp.sum(jnp.abs(x - 0.3) + 0.1 * x),
     "wrong gradient": with_wrong_slope,
 }
-TRACES = []
 
 
 def f(x, case, scale, shift):
-    TRACES.append(case)
     return scale * jax.lax.switch(case, list(CASES.values()), x) + shift
 
 
@@ -119,11 +117,12 @@ def test_out_of_steps_the_value_belongs_to_x(method, max_steps):
     assert result.value == pytest.approx(CASES["rosenbrock"](result.x), rel=1e-14)
 
 
-def test_new_numbers_compile_nothing(method):
+def test_new_numbers_compile_nothing(method, compilations):
     name = "c2" if "c2" in method.params else "alpha"
-    first, before = solve(method, "rosenbrock", [-1.2, 1]), len(TRACES)
-    other = solve(method.with_params(**{name: 0.3}), "rosenbrock", [-1.2, 1], gtol=1e-6)
-    assert len(TRACES) == before
+    first = solve(method, "rosenbrock", [-1.2, 1])
+    with compilations() as seen:
+        other = solve(method.with_params(**{name: 0.3}), "rosenbrock", [-1.2, 1], gtol=1e-6)
+    assert not seen
     assert other.evaluations != first.evaluations
 
 

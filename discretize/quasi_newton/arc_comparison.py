@@ -1,30 +1,31 @@
 """The paths of an arc search against the flow that they follow."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import numpy as np
 
-from flows.display.plotting import axes
+from flows.display.plotting import axes, line_style
 from flows.display.progress import progress
 from flows.flow import Flow
 from flows.integration.simulation import simulate
 from flows.language import vocabulary as words
 from flows.metrics import Frozen
+from flows.metrics.secant import Secant
+from flows.numeric.arrays import ObjectiveFunction, PyTree
 from flows.numeric.objective import Objective
 from flows.numeric.precision import double_precision
 from flows.trajectory import Trajectory
 
 from ..execution.comparison import Comparison, Oscillations, flat_points, oscillations
-from ..execution.running import run
-from .direction import blend
+from . import rules
+from .paths import SearchPath
+from .workings import Known, work_out
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from .arc_search import ArcSearch
 
 _SAMPLES = 33
 _FROZEN_FLOW = words.metric(words.x) * words.x.diff(words.t) + words.grad(words.x)
@@ -41,17 +42,21 @@ class ArcComparison(Comparison):
     arcs: np.ndarray
     flow_lines: np.ndarray
 
-    def plot(self, ax: "Axes | None" = None, **style: Any) -> "Axes":
-        """Both curves over the contours of f if there are two variables, and otherwise the errors."""
+    def plot(self, ax: "Axes | None" = None, **style: object) -> "Axes":
+        """Draw both curves over the contours of f if there are two variables, and otherwise the errors.
+
+        Args:
+            ax: The axes to draw on. By default they are those of a new figure.
+            **style: matplotlib's line properties, for the search paths or the errors.
+
+        Returns:
+            The axes.
+        """
         if self.arcs.shape[2] != 2 or not len(self.arcs):
             return super().plot(ax, **style)
-        from matplotlib.cbook import normalize_kwargs
-        from matplotlib.lines import Line2D
-
         ax = axes(ax)
         ax.plot(*_joined(self.flow_lines).T, color="C1", linestyle="--", label="flow $x' = -E^{-1}\\nabla f$")
-        style = {"color": "C0", "label": "search paths"} | normalize_kwargs(style, Line2D)
-        ax.plot(*_joined(self.arcs).T, **style)
+        ax.plot(*_joined(self.arcs).T, **line_style({"color": "C0", "label": "search paths"}, style))
         self.run.plot(ax, kind="path", linestyle="none", color="black", label="iterates")
         ax.legend()
         return ax
@@ -63,42 +68,72 @@ def _joined(curves: np.ndarray) -> np.ndarray:
 
 
 @double_precision
-def compare_arcs(method: "ArcSearch", f: Callable[..., Any], x0: Any, steps: int, args: Any) -> ArcComparison:
-    iterates = run(method, f, x0, steps, args=args)
+def compare_arcs(
+    iterates: Trajectory, metric: Secant, path: SearchPath, f: ObjectiveFunction, args: PyTree
+) -> ArcComparison:
+    """The comparison for a run on f of an arc search with this metric and path."""
     assert iterates.origin is not None
     objective, points = iterates.origin.objective, flat_points(iterates)
-    memory = method.direction.metric.start(objective, points[0], None)
-    ts, ends, values, arcs, lines, code = [0.0], [points[0]], [iterates.values[0]], [], [], iterates.code
+
+    # Follow the flow from each iterate that a step left.
+    memory, code = metric.start(objective, points[0], None), iterates.code
+    arcs, pieces = [], []
     for k in progress(range(np.count_nonzero(iterates.details["a"])), description="compare"):
         details = {name: column[k + 1] for name, column in iterates.details.items()}
-        frozen, memory, times, arc = _replay(method, objective, memory, points[k], points[k + 1], details)
-        flow = Flow(_FROZEN_FLOW, metric=Frozen(method.direction.metric, frozen))
-        piece = simulate(flow, f, objective.layout.unflatten(points[k]), ts=np.asarray(times), args=args)
+        step = _replay(metric, path, objective, memory, points[k], points[k + 1], details)
+        flow = Flow(_FROZEN_FLOW, metric=Frozen(metric, step.memory_during))
+        piece = simulate(flow, f, objective.layout.unflatten(points[k]), ts=np.asarray(step.times), args=args)
         if not piece.success:
             code = piece.code
             break
-        arcs.append(arc)
-        lines.append(flat_points(piece))
-        ts.append(ts[-1] + piece.ts[-1])
-        ends.append(lines[-1][-1])
-        values.append(piece.values[-1])
-    flat = np.array(ends)
-    path = Trajectory(np.array(ts), objective.layout.unflatten(flat), np.array(values), np.ones(len(ts), bool), code, 0)
-    errors = np.linalg.norm(flat - points[: len(ts)], axis=1)
-    curves = (np.reshape(curve, (-1, _SAMPLES, points.shape[1])) for curve in (arcs, lines))
+        memory = step.memory_after
+        arcs.append(step.arc)
+        pieces.append(piece)
+
+    # Join the ends of the pieces into one trajectory.
+    shape = (len(pieces), _SAMPLES, points.shape[1])
+    flow_lines = np.reshape([flat_points(piece) for piece in pieces], shape)
+    ends = np.concatenate([points[:1], flow_lines[:, -1]])
+    ts = np.cumsum([0.0, *(piece.ts[-1] for piece in pieces)])
+    values = np.array([iterates.values[0], *(piece.values[-1] for piece in pieces)])
+    joined = Trajectory(ts, objective.layout.unflatten(ends), values, np.ones(len(ts), bool), code, 0)
+
+    errors = np.linalg.norm(ends - points[: len(ts)], axis=1)
     turns = Oscillations(0, oscillations(iterates, 0.0))  # f never rises along this flow
-    return ArcComparison(path.ts, errors, iterates, path, turns, *curves)
+    return ArcComparison(ts, errors, iterates, joined, turns, np.reshape(arcs, shape), flow_lines)
+
+
+class _ReplayedStep(NamedTuple):
+    memory_during: PyTree  # the metric's
+    memory_after: PyTree
+    times: jax.Array  # of the flow, one for each point of `arc`
+    arc: jax.Array
 
 
 @jax.jit
 def _replay(
-    method: "ArcSearch", objective: Objective, memory: Any, x: jax.Array, after: jax.Array, details: dict[str, Any]
-) -> tuple[Any, Any, jax.Array, jax.Array]:
-    """The metric's memory during one step and after it, and the times and points of the step's path."""
-    metric, gradient = method.direction.metric, objective.grad(x)
+    metric: Secant,
+    path: SearchPath,
+    objective: Objective,
+    memory: PyTree,
+    x: jax.Array,
+    new_x: jax.Array,
+    details: Mapping[str, jax.Array],
+) -> _ReplayedStep:
+    gradient = objective.grad(x)
     memory = metric.restart(memory, gradient, details["restarted"])
-    stretch = (gradient @ details["d"]) / -(gradient @ metric.operator(memory).solve(gradient))
+    known: Known = {
+        rules.gradient: gradient,
+        rules.new_gradient: objective.grad(new_x),
+        rules.B: metric.operator(memory),
+        rules.s: new_x - x,
+        rules.gamma: details["gamma"],
+        rules.scale: details["scale"],
+    }
+    evaluate = work_out(objective, known, rules.DIRECTION, rules.GRADIENT_CHANGE, rules.BLEND)
+
+    # A stretched path runs that much faster than the flow.
+    stretch = (gradient @ details["d"]) / (gradient @ evaluate(rules.d))
     angles = details["a"] * np.linspace(0, 1, _SAMPLES)
-    arc = x + jax.vmap(lambda a: method.path.at_parameter(objective, a, details["d"], details["d_dot"])[0])(angles)
-    z = blend(after - x, objective.grad(after) - gradient, details["gamma"], details["scale"])
-    return memory, metric.update(memory, after - x, z), stretch * angles, arc
+    arc = x + jax.vmap(lambda a: path.at_parameter(objective, a, details["d"], details["d_dot"])[0])(angles)
+    return _ReplayedStep(memory, metric.update(memory, evaluate(rules.s), evaluate(rules.z)), stretch * angles, arc)

@@ -1,29 +1,34 @@
 """The search for a point on a path that meets the arc-Wolfe conditions."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from flows._xla.reductions import dot
 from flows.language.parameters import is_traced
+from flows.numeric.arrays import Integer, RealLike, Scalar
+from flows.numeric.evaluation import Evaluator
 from flows.numeric.growth import Limits
 from flows.numeric.objective import Objective
 
 from ..execution.interface import Iterate
+from . import rules
 from .assembly import Part, between, choose
-from .paths import Path
+from .paths import SearchPath
 from .rounding import Extent
 
 MAX_TRIALS = 30
 
 
-class _End(NamedTuple):
-    """One end of the bracket."""
+class Course(NamedTuple):
+    """Where one search goes, and for how long."""
 
-    length: jax.Array
-    change: jax.Array  # of f
-    slope: jax.Array  # per unit of length
+    path: SearchPath
+    d: jax.Array
+    d_dot: jax.Array
+    first_length: jax.Array
+    most_trials: Integer
 
 
 class Found(NamedTuple):
@@ -43,73 +48,116 @@ class Found(NamedTuple):
         return cls(iterate.x, iterate.value, iterate.gradient, jnp.zeros_like(iterate.value), jnp.int32(0), no, no)
 
 
+class _End(NamedTuple):
+    """One end of the bracket."""
+
+    length: jax.Array
+    change: jax.Array  # of f
+    slope: jax.Array  # per unit of length
+
+
 class _Search(NamedTuple):
     found: Found
-    low: _End
-    high: _End
+    low: _End  # f fell enough here, but is still steep
+    high: _End  # f did not fall enough; its length is infinite until there is such a point
     next_length: jax.Array
     over: jax.Array
 
 
 class ArcWolfe(Part):
-    """Accepts x(a) if f(x(a)) ≤ f(x) + c1·a·∇f(x)ᵀd and ∇f(x(a))ᵀx'(a) ≥ c2·∇f(x)ᵀd.
+    """The search that accepts x(a) if f(x(a)) ≤ f(x) + c1·a·∇f(x)ᵀd and ∇f(x(a))ᵀx'(a) ≥ c2·∇f(x)ᵀd.
 
     The tangent of an arc can vanish, so the second test is made along the chord too. Where f is flat to rounding,
     its change is judged by the slopes at the two ends.
+
+    Args:
+        c1: The share of the predicted decrease that f must reach, in (0, 0.3).
+        c2: The share of the first slope that may remain, in (c1, 1).
+
+    Raises:
+        ValueError: A number is out of its range.
+
+    Example:
+        >>> from discretize.quasi_newton import ArcWolfe
+        >>> ArcWolfe(c2=0.9)
+        ArcWolfe(c1=0.0001, c2=0.9)
     """
 
-    def __init__(self, c1: Any = 1e-4, c2: Any = 0.7) -> None:
+    c1: Scalar
+    c2: Scalar
+
+    def __init__(self, c1: RealLike = 1e-4, c2: RealLike = 0.7) -> None:
         # At a = π/2 the Newton step on a quadratic passes the first test only if c1 < 1/π.
         self.c1 = between(c1, "c1", 0, 0.3)
         self.c2 = between(c2, "c2", 0 if is_traced(self.c1) else self.c1, 1)
 
-    def search(
-        self,
-        objective: Objective,
-        start: Iterate,
-        extent: Extent,
-        path: Path,
-        directions: tuple[jax.Array, jax.Array],
-        first_length: jax.Array,
-        most_trials: Any,
-    ) -> Found:
-        d, d_dot = directions
-        descent, limits = dot(start.gradient, d), Limits.at(extent.x[None], extent.value, start.gradient)
+    def search(self, objective: Objective, start: Iterate, extent: Extent, course: Course) -> Found:
+        """The first point of the course from `start` that passes, or else the last one tried."""
+        first_slope = dot(start.gradient, course.d)
+        limits = Limits.at(extent.x[None], extent.value, start.gradient)
 
-        def attempt(state: _Search) -> _Search:
+        def trial(state: _Search) -> _Search:
+            # What f does at the next length.
             length = state.next_length
-            step, tangent, *_ = path.at(objective, length, d, d_dot)
-            x = start.x + step
+            place = course.path.at(objective, length, course.d, course.d_dot)
+            x = start.x + place.step
             value, gradient = objective.value_and_grad(x)
-            slopes = length * descent, dot(gradient, step)  # ∇fᵀḋ = 0 at the start
-            here = _End(length, extent.change(start.value, value, step, slopes), slopes[1] / length)
-            decreased = (here.change <= self.c1 * path.full_step * slopes[0]) & jnp.isfinite(here.slope)
-            flattened = jnp.minimum(here.slope, dot(gradient, tangent)) >= self.c2 * descent
-            low, high = choose(decreased, here, state.low), choose(decreased, state.high, here)
-            trials, still_open = state.found.trials + 1, high.length == jnp.inf
-            accepted = decreased & flattened
+            slope, new_slope = length * first_slope, dot(gradient, place.step)  # ∇fᵀḋ = 0 at the start
+            here = _End(length, extent.change(start.value, value, place.step, (slope, new_slope)), new_slope / length)
+
+            # The conditions.
+            observed = {
+                rules.a: course.path.full_step * length,  # a bound on a, which needs no arcsine and asks for more
+                rules.decrease: -here.change,
+                rules.first_slope: first_slope,
+                rules.tangent_slope: dot(gradient, place.tangent),
+                rules.slope: slope,
+                rules.new_slope: new_slope,
+            }
+            holds = Evaluator(objective, observed | {rules.c1: self.c1, rules.c2: self.c2})
+            decreased = holds(rules.SUFFICIENT_DECREASE) & jnp.isfinite(here.slope)
+            accepted = decreased & holds(rules.TANGENT_SLOPE) & holds(rules.CHORD_SLOPE)
+
+            # The point replaces one end of the bracket.
+            low = choose(decreased, here, state.low)
+            high = choose(decreased, state.high, here)
+
+            # Whether to stop, and otherwise where to go.
+            trials = state.found.trials + 1
             plunged = (value < 0) & limits.are_passed(x, value)
-            unbounded = ~accepted & (plunged | (still_open & (trials >= MAX_TRIALS)))
-            over = accepted | unbounded | (trials >= most_trials)
-            following = jax.lax.cond(over, lambda *_: length, _next_length, state.low, low, high)
-            return _Search(Found(x, value, gradient, length, trials, accepted, unbounded), low, high, following, over)
+            never_turned = (high.length == jnp.inf) & (trials >= MAX_TRIALS)
+            unbounded = ~accepted & (plunged | never_turned)
+            over = accepted | unbounded | (trials >= course.most_trials)
+            next_length = jax.lax.cond(over, lambda *_: length, _next_length, state.low, low, high)
+            return _Search(Found(x, value, gradient, length, trials, accepted, unbounded), low, high, next_length, over)
 
-        zero = jnp.zeros_like(descent)
-        ends = _End(zero, zero, descent), _End(zero + jnp.inf, zero, zero)
-        first = _Search(Found.nothing(start), *ends, first_length, ~(descent < 0))
-        return jax.lax.while_loop(lambda state: ~state.over, attempt, first).found
+        zero = jnp.zeros_like(first_slope)
+        first = _Search(
+            found=Found.nothing(start),
+            low=_End(zero, zero, first_slope),
+            high=_End(zero + jnp.inf, zero, zero),
+            next_length=course.first_length,
+            over=~(first_slope < 0),
+        )
+        return jax.lax.while_loop(lambda state: ~state.over, trial, first).found
 
 
-def _next_length(earlier: _End, low: _End, high: _End) -> jax.Array:
+def _next_length(earlier_low: _End, low: _End, high: _End) -> jax.Array:
     """The minimiser of the cubic through two ends, kept well inside the bracket, or well beyond an open one."""
-    beyond = high.length == jnp.inf
-    near, far = choose(beyond, (earlier, low), (low, high))
-    width = far.length - near.length
-    mixed = near.slope + far.slope - 3 * (far.change - near.change) / width
+    is_open = high.length == jnp.inf
+    near, far = choose(is_open, (earlier_low, low), (low, high))
+    width, share = far.length - near.length, _cubic_minimiser(near, far)
+
+    extrapolated = jnp.clip(near.length + share * width, 2 * far.length, 100 * far.length)
+    beyond = jnp.where(share > 1, extrapolated, 10 * far.length)
+
+    least_share = jnp.where(near.length == 0, 0.03, 0.1)
+    share_inside = jnp.where(jnp.isfinite(share), jnp.clip(share, least_share, 0.9), 0.1)
+    return jnp.where(is_open, beyond, near.length + share_inside * width)
+
+
+def _cubic_minimiser(near: _End, far: _End) -> jax.Array:
+    """Where the cubic with the values and slopes of both ends is least: 0 is `near`, 1 is `far`, and NaN nowhere."""
+    mixed = near.slope + far.slope - 3 * (far.change - near.change) / (far.length - near.length)
     root = jnp.sqrt(mixed**2 - near.slope * far.slope)
-    share = 1 - (far.slope + root - mixed) / (far.slope - near.slope + 2 * root)
-    outside = jnp.where(
-        share > 1, jnp.clip(near.length + share * width, 2 * far.length, 100 * far.length), 10 * far.length
-    )
-    inside = jnp.where(jnp.isfinite(share), jnp.clip(share, jnp.where(near.length == 0, 0.03, 0.1), 0.9), 0.1)
-    return jnp.where(beyond, outside, near.length + inside * width)
+    return 1 - (far.slope + root - mixed) / (far.slope - near.slope + 2 * root)

@@ -1,10 +1,9 @@
 """What `check` adds for the quasi-Newton methods: their per-step tests, and what their theory assumes."""
 
-from typing import Any
-
 import numpy as np
 
 from discretize.quasi_newton import ArcSearch
+from flows.numeric.arrays import RealLike
 from flows.numeric.precision import double_precision
 from flows.trajectory import Trajectory
 
@@ -16,8 +15,22 @@ __all__ = ["ArcAudit", "Audit", "CubicAudit", "Test", "audit"]
 
 
 @double_precision
-def audit(trajectory: Trajectory, x_star: np.ndarray, f_star: float, **options: Any) -> Audit | None:
-    """The audit of a run of CEQN or of an arc search, and None for anything else."""
+def audit(trajectory: Trajectory, x_star: np.ndarray, f_star: float, **options: RealLike | None) -> Audit | None:
+    """The audit of a run of CEQN or of an arc search, which `check` gives as `report.audit`.
+
+    Args:
+        trajectory: The result of `discretize.run`.
+        x_star: The minimiser, as a flat vector.
+        f_star: f there.
+        **options: For CEQN, `self_concordance` is the constant Ls that its rate bound needs.
+
+    Returns:
+        A `CubicAudit` or an `ArcAudit`, and None for any other method or a flow.
+
+    Raises:
+        ValueError: The run did not keep every iterate.
+        TypeError: An option is unknown.
+    """
     origin = trajectory.origin
     if origin is None or not (isinstance(origin.system, ArcSearch) or is_cubic(origin.system)):
         return None

@@ -3,13 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+import sympy
 
 from discretize.quasi_newton.rounding import Extent
 from discretize.sequences import k, xs
+from flows.numeric.arrays import Array
+from flows.numeric.evaluation import Evaluator
 from flows.numeric.objective import Objective
 from flows.trajectory import Origin
 
@@ -27,14 +31,26 @@ class Test(NamedTuple):
     needed: np.ndarray
     rounding: np.ndarray
 
+    @classmethod
+    def of(cls, rule: sympy.Ge, evaluate: Evaluator, rounding: np.ndarray) -> "Test":
+        """One of the solvers' rules, with an evaluator that knows its ingredients at all steps."""
+        found, needed = (np.broadcast_to(evaluate(side), rounding.shape) for side in (rule.lhs, rule.rhs))
+        return cls(found, needed, rounding)
+
     @property
     def failed(self) -> np.ndarray:
+        """At each step, whether the test failed. NaN fails."""
         return ~(self.found >= self.needed - self.rounding)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Audit(ABC):
-    """Entry k of each array belongs to the step from iterate k. Steps lost in rounding are not `informative`."""
+    """The per-step tests of a run. Entry k of each array belongs to the step from iterate k.
+
+    Attributes:
+        tests: Both sides of each inequality, by its name.
+        informative: At each step, whether it is above rounding. Only those steps count.
+    """
 
     tests: Mapping[str, Test]
     informative: np.ndarray
@@ -47,6 +63,7 @@ class Audit(ABC):
 
     @property
     def first_violation(self) -> int | None:
+        """The first informative step at which a test failed, or None."""
         return min((int(steps[0]) for steps in self.violations.values()), default=None)
 
     @property
@@ -58,7 +75,8 @@ class Audit(ABC):
         return self.holds
 
     @abstractmethod
-    def plot(self, ax: "Axes | None" = None, **style: Any) -> "Axes": ...
+    def plot(self, ax: "Axes | None" = None, **style: object) -> "Axes":
+        """Draw what the audit measured, step by step."""
 
     @abstractmethod
     def _findings(self) -> list[str]: ...
@@ -97,16 +115,21 @@ class Visited(NamedTuple):
 def revisit(origin: Origin) -> Visited:
     points = np.asarray(origin.states[xs[k]])
     values, gradients = map(np.array, zip(*(_evaluate(origin.objective, point) for point in points), strict=True))
-    extents: Any = Extent._make(
-        np.maximum.accumulate(size)[:-1] for size in (np.abs(values), np.abs(points).max(axis=1))
-    )
-    noise = np.array(_noise(extents, values[:-1], np.diff(points, axis=0)))
+    largest_value = np.maximum.accumulate(np.abs(values))
+    largest_entry = np.maximum.accumulate(np.abs(points).max(axis=1))
+    noise = np.array(_noise(largest_value[:-1], largest_entry[:-1], values[:-1], np.diff(points, axis=0)))
     # Rounding x moves f too.
     return Visited(points, values, gradients, noise + 4 * EPS * rowwise(np.abs(gradients), np.abs(points))[:-1])
 
 
 _evaluate = jax.jit(Objective.value_and_grad)
-_noise = jax.jit(jax.vmap(Extent.noise))
+
+
+@jax.jit
+@jax.vmap
+def _noise(largest_value: Array, largest_entry: Array, value: Array, step: Array) -> jax.Array:
+    extent = Extent(jnp.asarray(largest_value), jnp.asarray(largest_entry))
+    return extent.noise(jnp.asarray(value), jnp.asarray(step))
 
 
 def rowwise(u: np.ndarray, v: np.ndarray) -> np.ndarray:
@@ -117,6 +140,6 @@ def lengths(u: np.ndarray) -> np.ndarray:
     return np.linalg.norm(u, axis=1)
 
 
-def per_step(details: Mapping[str, Any]) -> dict[str, np.ndarray]:
+def per_step(details: Mapping[str, Array]) -> dict[str, np.ndarray]:
     """A run records each step at the iterate that it led to."""
     return {name: np.asarray(column)[1:] for name, column in details.items()}

@@ -1,3 +1,6 @@
+import pickle
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -9,7 +12,7 @@ from scipy.optimize import rosen_der
 import discretize
 import flows
 from discretize.quasi_newton import Arc, ArcSearch, ArcWolfe, Line, RobustDirection
-from discretize.quasi_newton.direction import least_gamma
+from discretize.quasi_newton.direction import BlendedPair
 from flows import problems
 from flows.numeric.precision import double_precision
 
@@ -72,9 +75,16 @@ def test_robust_bfgs_is_the_same_parts_with_a_line():
     np.testing.assert_allclose(np.diff(run.xs, axis=0), (run.details["a"][:, None] * run.details["d"])[1:], atol=1e-15)
 
 
+@pytest.fixture(scope="module")
+def least_gamma():
+    objective = discretize.run(discretize.robust_bfgs(), ROSENBROCK, ROSENBROCK.x0, 20).origin.objective
+    pair = jax.jit(RobustDirection.pair)
+    return lambda s, y, m, M: pair(RobustDirection(m=m, M=M, scale=1), objective, s, y, BlendedPair(s, y, 0, 1)).gamma
+
+
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(st.integers(0, 2**16), st.integers(-3, 3), st.floats(1e-3, 0.9), st.floats(1.1, 1e3))
-def test_gamma_is_the_least_that_meets_both_bounds(seed, power, m, M):
+def test_gamma_is_the_least_that_meets_both_bounds(least_gamma, seed, power, m, M):
     def slack(gamma):
         z = gamma * s + (1 - gamma) * y
         return min(z @ s - m * s @ s, M * z @ s - z @ z) / (s @ s)
@@ -110,6 +120,17 @@ def test_compare_follows_the_frozen_flow_from_each_iterate():
     arcs, lines = (curve[:, 1] - curve[:, 0] for curve in (gap.arcs, gap.flow_lines))
     assert np.all(np.linalg.norm(arcs - lines, axis=1) < 0.1 * np.linalg.norm(arcs, axis=1))  # they leave together
     assert len(gap.plot(Figure().subplots()).get_legend().get_texts()) == 3
+    assert gap.plot(Figure().subplots(), c="red").lines[1].get_color() == "red"
+
+
+@pytest.mark.parametrize("make", [discretize.arc_bfgs, discretize.robust_bfgs, discretize.adaptive_ceqn])
+def test_solvers_survive_pickling_and_flattening(make):
+    name = "cubic" if make is discretize.adaptive_ceqn else "scale"
+    method = make("lbfgs").with_params(**{name: 3})
+    for copy in pickle.loads(pickle.dumps(method)), jax.tree.map(lambda leaf: leaf, method):
+        assert repr(copy) == repr(method)
+        assert copy.params[name] == 3
+        assert repr(copy.with_params(**{name: None})) == repr(make("lbfgs"))
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,7 @@ def test_an_arc_search_passes_and_its_factors_are_those_of_f(arc_run):
     assert not report.audit.informative[-1]
     np.testing.assert_allclose(report.audit.factors[:20], arc_run.values[1:21] / arc_run.values[:20], rtol=1e-10)
     assert len(report.audit.plot(Figure().subplots()).lines) == 2
+    assert report.audit.plot(Figure().subplots(), c="red", ls="-").lines[0].get_color() == "red"
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-Line = Callable[[float], float]  # f at a distance from the point, along one direction; NaN outside its domain
+Profile = Callable[[float], float]  # f at a distance from the point, along one direction; NaN outside its domain
 
 EPS = float(np.finfo(float).eps)
 _GOLDEN = (5**0.5 - 1) / 2
@@ -20,7 +20,7 @@ class Slope(NamedTuple):
     error: float  # an estimate from above
 
 
-def careful_slope(line: Line, coordinate: float, noise: float, wanted: float) -> Slope:
+def careful_slope(line: Profile, coordinate: float, noise: float, wanted: float) -> Slope:
     """The slope at 0 of a `line` along one coordinate, to within `wanted` if the noise in its values allows.
 
     It begins with the narrowest difference that the noise permits, so that it steps over as little as it can, and
@@ -42,7 +42,7 @@ def careful_slope(line: Line, coordinate: float, noise: float, wanted: float) ->
     return best
 
 
-def _extrapolate(line: Line, width: float) -> tuple[float, float]:
+def _extrapolate(line: Profile, width: float) -> tuple[float, float]:
     """The slope by Richardson's rule from three central differences, and how much those disagree."""
 
     def limit(narrow: float, middle: float, wide: float) -> tuple[float, float]:
@@ -70,7 +70,7 @@ def noise_near(f: Callable[[np.ndarray], float], x: np.ndarray, value: float, ne
     return ahead if ahead <= negligible else min(ahead, _roughness(lambda distance: line(-distance), negligible))
 
 
-def _roughness(line: Line, negligible: float) -> float:
+def _roughness(line: Profile, negligible: float) -> float:
     """Zoom in on where the line is roughest. What is smooth fades, while noise and the stairs of rounding remain."""
     line = functools.cache(line)
 

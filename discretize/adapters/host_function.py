@@ -3,17 +3,20 @@
 import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import sparray
+from scipy.sparse.linalg import LinearOperator
 
-from .finite_differences import EPS, Line, careful_slope, noise_near
+from .finite_differences import EPS, Profile, careful_slope, noise_near
 
 T = TypeVar("T")
 Derivative = Callable[..., ArrayLike] | str | None  # SciPy names its own differences by strings
+Hessian: TypeAlias = np.ndarray | sparray | LinearOperator
 
 
 class HostFunction:
@@ -44,7 +47,7 @@ class HostFunction:
     def is_differenced(self) -> bool:
         return self._jac is None
 
-    def _call(self, counter: str, function: Callable[..., Any], *points: np.ndarray) -> Any:
+    def _call(self, counter: str, function: Callable[..., T], *points: np.ndarray) -> T:
         self.calls[counter] += 1
         return function(*map(np.array, points), *self._args)  # copies, which the function may overwrite
 
@@ -121,7 +124,7 @@ class HostFunction:
         self.calls["njev"] += 1
         centre = self.value(x)
 
-        def along(i: int) -> Line:
+        def along(i: int) -> Profile:
             return lambda distance: self._probe(_moved(x, i, distance)) if distance else centre
 
         with np.errstate(all="ignore"):
@@ -143,9 +146,9 @@ class HostFunction:
                     break
         return (ahead - behind) / (2 * width)
 
-    def _hessian(self, x: np.ndarray) -> Any:
+    def _hessian(self, x: np.ndarray) -> Hessian:
         assert self._hess is not None
-        hessian = self._call("nhev", self._hess, x)  # an array, a sparse matrix or a LinearOperator
+        hessian = self._call("nhev", self._hess, x)
         return hessian if np.ndim(hessian) == 2 else np.atleast_2d(hessian)
 
 
@@ -172,7 +175,7 @@ def registered(host: HostFunction) -> Iterator[np.ndarray]:
 
 
 def _ask(name: str, shape: tuple[int, ...], handle: jax.Array, *points: jax.Array) -> jax.Array:
-    def answer(handle: Any, *words: Any) -> np.ndarray:
+    def answer(handle: jax.Array, *words: jax.Array) -> np.ndarray:
         host, result = _active[int(handle)], np.full(shape, np.nan)
         arguments = [np.array(part).view(float)[:, 0] for part in words]
         if host.error is None and np.isfinite(arguments).all():
@@ -202,17 +205,19 @@ def _gradient(x: jax.Array, handle: jax.Array) -> jax.Array:
 
 
 @call_host.defjvp
-def _value_slope(primals: tuple[jax.Array, jax.Array], tangents: tuple[jax.Array, Any]) -> tuple[jax.Array, jax.Array]:
+def _value_slope(
+    primals: tuple[jax.Array, jax.Array], tangents: tuple[jax.Array, jax.Array]
+) -> tuple[jax.Array, jax.Array]:
     return call_host(*primals), _gradient(*primals) @ tangents[0]
 
 
 @_gradient.defjvp
 def _gradient_slope(
-    primals: tuple[jax.Array, jax.Array], tangents: tuple[jax.Array, Any]
+    primals: tuple[jax.Array, jax.Array], tangents: tuple[jax.Array, jax.Array]
 ) -> tuple[jax.Array, jax.Array]:
     x, handle = primals
 
-    def product(_: Any, v: jax.Array) -> jax.Array:
+    def product(_: Callable[[jax.Array], jax.Array], v: jax.Array) -> jax.Array:
         return _ask("hessian_product", x.shape, handle, x, v)
 
     # Declared as a symmetric linear map, which lets JAX transpose a callback.

@@ -7,6 +7,7 @@ from scipy.sparse.linalg import LinearOperator
 from flows.metrics import BFGS
 from flows.metrics.naming import read_metric
 from flows.metrics.secant import Secant
+from flows.numeric.arrays import PyTree
 from flows.numeric.precision import double_precision
 
 from ..execution.interface import Iterate, Solver
@@ -16,7 +17,7 @@ from ..method import Method
 class InverseHessian(LinearOperator):
     """B⁻¹ for a metric that stores pairs. `todense()` forms the matrix, as for SciPy's L-BFGS-B."""
 
-    def __init__(self, metric: Secant, memory: object, size: int) -> None:
+    def __init__(self, metric: Secant, memory: PyTree, size: int) -> None:
         super().__init__(float, (size, size))
         self.metric, self.memory = metric, jax.device_get(memory)
 
@@ -32,7 +33,7 @@ class InverseHessian(LinearOperator):
 
 
 @jax.jit
-def _solve(metric: Secant, memory: object, columns: jax.Array) -> jax.Array:
+def _solve(metric: Secant, memory: PyTree, columns: jax.Array) -> jax.Array:
     return jax.vmap(metric.operator(memory).solve, 1, 1)(columns)
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,7 @@ import sympy
 
 from flows.language import vocabulary as words
 from flows.language.printing import text
+from flows.numeric.arrays import PyTree
 from flows.numeric.layout import Layout
 from flows.numeric.objective import Objective
 from flows.status import Status
@@ -30,6 +31,8 @@ _ONE_NUMBER = (jax.tree.structure(0), ((),))
 
 
 class OptaxState(NamedTuple):
+    """The state of the transformation that `as_optax` gives."""
+
     steps: jax.Array  # calls of `update`, which schedules count
     taken: jax.Array  # those that did not fail, which the method's k counts
     vectors: tuple[optax.Params, ...]  # what a recurrence remembers, such as a velocity, shaped like the parameters
@@ -49,19 +52,41 @@ class _Position(NamedTuple):
 def as_optax(
     method: Method | Solver, value_fn: Callable[..., jax.Array] | None = None, **schedules: float | optax.Schedule
 ) -> optax.GradientTransformationExtraArgs:
-    """A transformation whose updates give the iterates of `run`. Its `update` needs `params`.
+    """An optax transformation whose updates give the iterates of `run`. Its `update` needs `params`.
 
-    Keywords replace the method's parameters by numbers or optax schedules, as in `step=optax.linear_schedule(...)`.
-    A method that needs more than the gradient at the parameters calls `value_fn(params, **extra_args)`, given here
-    or to `update`. Under `optax.multi_transform`, also pass `update` the argument `all_params=params`, so that
-    `value_fn` sees the other groups. Integer leaves, and those whose gradient is None, are left alone. If a step
-    fails, as on a NaN gradient, the update is zero and `flows.Status.from_code(state.code)` names the cause.
+    Integer leaves, and those whose gradient is None, are left alone. If a step fails, as on a NaN gradient, the
+    update is zero and `flows.Status.from_code(state.code)` names the cause.
+
+    Args:
+        method: A `Method`, or a solver such as `arc_bfgs()`.
+        value_fn: The loss `value_fn(params, **extra_args)`, for a method that needs more than the gradient at the
+            parameters. It may be given to `update` instead. Under `optax.multi_transform`, also pass `update` the
+            argument `all_params=params`, so that it sees the other groups.
+        **schedules: Numbers or optax schedules for the method's parameters, as in `step=optax.linear_schedule(...)`.
+
+    Returns:
+        A transformation with `init(params)` and `update(gradients, state, params, **extra_args)`.
+
+    Raises:
+        TypeError: If `method` is no method.
+        ValueError: From `init`, if a schedule names no parameter. From `update`, if it lacks `params` or a
+            `value_fn` that the method needs.
+
+    Example:
+        >>> import discretize, jax.numpy as jnp, optax
+        >>> optimizer = discretize.as_optax(discretize.heavy_ball(0.25, 0.5))
+        >>> params = jnp.array([1.0, 2.0])
+        >>> updates, state = optimizer.update(2 * params, optimizer.init(params), params)
+        >>> optax.apply_updates(params, updates).tolist()
+        [0.5, 1.0]
     """
     require_method(method)
-    plan = None
+    plan: Plan | None = None
+    need: str | None = "f itself"  # what the method reads beyond the gradient that optax gives
     if isinstance(method, Method):
         plan = in_increments(make_plan(method.recurrence, method.blueprint.symbols, frozenset(), (), True))
-    need = "f itself" if plan is None or getattr(method, "metric", None) is not None else _other_derivative(plan)
+        if method.metric is None:
+            need = _other_derivative(plan)
     entrywise = plan is not None and need is None and _is_entrywise(plan)
 
     def stepper_at(count: jax.Array | int, layout: Layout) -> Stepper:
@@ -84,7 +109,7 @@ def as_optax(
         return OptaxState(jnp.int32(0), jnp.int32(0), vectors, memory, jnp.int32(_RUNNING))
 
     def update(
-        gradients: optax.Updates, state: OptaxState, params: optax.Params | None = None, **extra: Any
+        gradients: optax.Updates, state: OptaxState, params: optax.Params | None = None, **extra: PyTree
     ) -> tuple[optax.Updates, OptaxState]:
         if params is None:
             raise ValueError(f"{method.name} needs the parameters; call update(gradients, state, params)")
@@ -97,7 +122,7 @@ def as_optax(
         if not tree.leaves:
             return tree.updates([]), counted
         loss = None
-        if need:
+        if need and function is not None:
             # A search or a Newton solve must resolve changes that half precision would round away.
             widened = plan is None or bool(plan.recurrence.implicit)
             loss = Loss(bind(function, extra), tree, trained, widened)
@@ -131,18 +156,24 @@ def _update(
     """The move of each leaf, and the next state. If any block fails, all of them stay as they are."""
     old_vectors = [jax.tree.leaves(vector) for vector in state.vectors]
     layout = Layout(*_ONE_NUMBER, tree.layout.dtype) if tree.entrywise else tree.layout
+
+    # Step each block.
     blocks = []
     for x, gradient, *vectors in zip(*map(tree.split, (tree.leaves, gradients, *old_vectors)), strict=True):
         objective = loss or Tangent(gradient, layout)
-        blocks.append(_advance(stepper, objective, _Position(x, gradient, tuple(vectors), state.memory), state.taken))
+        blocks.append(
+            _step_block(stepper, objective, _Position(x, gradient, tuple(vectors), state.memory), state.taken)
+        )
     moves, ends, codes = zip(*blocks, strict=True)
 
+    # Join the blocks, and judge the step as a whole.
     moves = [move.astype(leaf.dtype) for move, leaf in zip(tree.join(list(moves)), tree.leaves, strict=True)]
     new_vectors = [tree.join(list(vector)) for vector in zip(*(end.vectors for end in ends), strict=True)]
     ahead = [leaf + move for leaf, move in zip(tree.leaves, moves, strict=True)]
     code = functools.reduce(jnp.maximum, codes)
     code = jax.lax.cond(_all_finite(gradients, ahead, *new_vectors), _unchanged, _cause_of_failure, code, gradients)
 
+    # Keep it only if it is sound, and only for the leaves that are trained.
     def if_taken(new: list[jax.Array], old: list[jax.Array]) -> list[jax.Array]:
         return [jnp.where((code == _RUNNING) & free, a, b) for a, b, free in zip(new, old, trained, strict=True)]
 
@@ -174,7 +205,7 @@ def _first(stepper: Stepper, objective: Objective, x: jax.Array, gradient: jax.A
     return _Position(first.x, first.gradient, first.memory.carried[1:], first.memory.metric)
 
 
-def _advance(
+def _step_block(
     stepper: Stepper, objective: Objective, given: _Position, taken: jax.Array
 ) -> tuple[jax.Array, _Position, jax.Array]:
     """One step of one block: its move, where it ends, and its status code."""
@@ -183,15 +214,23 @@ def _advance(
         here = jax.tree.map(functools.partial(jnp.where, taken == 0), first(), given)
     else:
         here = jax.lax.cond(taken == 0, first, lambda: given)
-    is_recurrence = isinstance(stepper, RecurrenceStepper)
-    memory = Memory(taken, (jnp.zeros_like(here.x), *here.vectors), None, here.memory) if is_recurrence else here.memory
-    iterate = Iterate(here.x, objective.value(here.x), here.gradient, jnp.int32(_RUNNING), jnp.int32(0), memory, {})
-    # A search that settled on the last batch has new work on this one.
-    new = stepper.step(objective, iterate._replace(settled=False))
+
+    def step_with(memory: PyTree) -> Iterate:
+        value, running = objective.value(here.x), jnp.int32(_RUNNING)
+        # A search that settled on the last batch has new work on this one.
+        iterate = Iterate(here.x, value, here.gradient, running, jnp.int32(0), memory, {}, settled=False)
+        return stepper.step(objective, iterate)
+
+    if isinstance(stepper, RecurrenceStepper):
+        new = step_with(Memory(taken, (jnp.zeros_like(here.x), *here.vectors), None, here.memory))
+        own_move, *vectors = new.memory.carried
+        move = own_move + (here.x - given.x)  # a method may start away from x0
+        end = _Position(new.x, new.gradient, tuple(vectors), new.memory.metric)
+    else:
+        new = step_with(here.memory)
+        move, end = new.x - here.x, _Position(new.x, new.gradient, (), new.memory)
+
     code = new.code
     if isinstance(objective, Loss):  # the stepper marks x with NaN if f was undefined on the way
         code = jnp.where((code == _RUNNING) & jnp.isnan(new.x).any(), Status.LEFT_DOMAIN.code, code)
-    if not is_recurrence:
-        return new.x - here.x, _Position(new.x, new.gradient, (), new.memory), code
-    move, *vectors = new.memory.carried
-    return move + (here.x - given.x), _Position(new.x, new.gradient, tuple(vectors), new.memory.metric), code
+    return move, end, code

@@ -36,11 +36,28 @@ _OTHER_FUNCTION = (
 
 
 def as_scipy(method: Method | Solver) -> Callable[..., OptimizeResult]:
-    """For `scipy.optimize.minimize(fun, x0, method=as_scipy(m))`. `fun` may use NumPy only.
+    """A method in the form that `scipy.optimize.minimize` takes as `method=`. The objective may use NumPy only.
 
-    Options: `gtol` (default `tol`, else 1e-5), `maxiter` (default 10,000), and `eps`, the step of the central
-    differences that stand in for a missing `jac` (by default it follows the scale and the noise of `fun`). A
-    differenced gradient is a success only if it is within `gtol` with its error. Bounds and constraints are refused.
+    The options are `gtol` (default `tol`, else 1e-5), `maxiter` (default 10,000), `disp`, and `eps`, the step of the
+    central differences that stand in for a missing `jac` (by default it follows the scale and the noise of `fun`). A
+    differenced gradient is a success only if it is within `gtol` with its error.
+
+    Args:
+        method: A `Method`, or a solver such as `arc_bfgs()`.
+
+    Returns:
+        A function for SciPy to call, which returns an `OptimizeResult` with the status codes of SciPy's BFGS.
+
+    Raises:
+        TypeError: If `method` is no method.
+        ValueError: From `scipy.optimize.minimize`, if that is given bounds or constraints.
+
+    Example:
+        >>> import discretize, scipy.optimize
+        >>> method = discretize.as_scipy(discretize.gradient_descent(0.25))
+        >>> result = scipy.optimize.minimize(lambda x: (x[0] - 3) ** 2, [0.0], method=method)
+        >>> result.success, result.x.round(4).tolist()
+        (True, [3.0])
     """
     require_method(method)
     return functools.partial(_solve, method)
@@ -147,14 +164,10 @@ class _Driver:
             error = float(errors.max())
             if (np.abs(gradient) + errors).max() <= gtol:
                 return _with(descent, gradient=gradient), 0, str(Status.CONVERGED)
-            if doubts < _MOST_DOUBTS and np.isfinite(error):
-                # Aim low enough to leave room for the error, but no lower than can be told from it.
-                goal = max(gtol - 2 * error, (gtol - error) / 2) if error < gtol else error
-                further = self._finish(self._resume(descent, gradient, goal), goal)
-                got_further = further.steps > descent.steps or _status(further) is Status.MAX_STEPS
-                if got_further or _status(descent) is Status.BAD_START:
-                    descent = further
-                    continue
+            further = self._go_further(descent, gradient, error, gtol) if doubts < _MOST_DOUBTS else None
+            if further is not None:
+                descent = further
+                continue
             descent = _with(descent, gradient=gradient)
             if _status(descent) is Status.CONVERGED or np.abs(gradient).max() <= gtol + error < np.inf:
                 found = f"{np.abs(gradient).max():.1e} ± {error:.1e}"
@@ -163,6 +176,16 @@ class _Driver:
         if self.stopped:
             return descent, 99, "`callback` raised `StopIteration`."
         return descent, _SCIPY_STATUS.get(_status(descent), 2), str(_status(descent))
+
+    def _go_further(self, descent: Descent, gradient: np.ndarray, error: float, gtol: float) -> Descent | None:
+        """Where the descent ends if it goes on with this better gradient, or None if that gains nothing."""
+        if not np.isfinite(error):
+            return None
+        # Aim low enough to leave room for the error, but no lower than can be told from it.
+        goal = max(gtol - 2 * error, (gtol - error) / 2) if error < gtol else error
+        further = self._finish(self._resume(descent, gradient, goal), goal)
+        got_further = further.steps > descent.steps or _status(further) is Status.MAX_STEPS
+        return further if got_further or _status(descent) is Status.BAD_START else None
 
     def _is_doubtful(self, descent: Descent) -> bool:
         ended = not self.stopped and _status(descent) in _DOUBTFUL

@@ -1,8 +1,7 @@
 """How far an iteration is from its flow."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from flows.display.plotting import axes
 from flows.flow import Flow, require_flow
 from flows.integration.simulation import simulate
 from flows.language.parameters import count
+from flows.numeric.arrays import ObjectiveFunction, PyTree
 from flows.numeric.precision import is_eager
 from flows.trajectory import Trajectory
 
@@ -31,7 +31,21 @@ class Oscillations(NamedTuple):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Comparison:
-    """`errors[k]` is the distance from iterate k to the flow at the time `ts[k]`."""
+    """A run beside the flow that it discretises, as `compare` gives it.
+
+    Attributes:
+        ts: The times of the iterates, as far as both the run and the flow got.
+        errors: `errors[k]` is the distance from iterate k to the flow at the time `ts[k]`.
+        run: The `Trajectory` of the method.
+        path: The `Trajectory` of the flow.
+        oscillations: How often f turns from falling to rising, as `.flow` and `.method`.
+
+    Example:
+        >>> import discretize
+        >>> comparison = discretize.compare(discretize.gradient_descent(0.5), lambda x: x**2 / 2, 1.0, steps=2)
+        >>> comparison.ts.tolist(), comparison.errors.round(3).tolist()
+        ([0.0, 0.5, 1.0], [0.0, 0.107, 0.118])
+    """
 
     ts: np.ndarray
     errors: np.ndarray
@@ -41,6 +55,7 @@ class Comparison:
 
     @property
     def success(self) -> bool:
+        """Whether both the run and the flow finished."""
         return bool(self.run.success and self.path.success)
 
     @property
@@ -49,6 +64,15 @@ class Comparison:
         return float(self.errors.max()) if self.success else np.inf
 
     def plot(self, ax: "Axes | None" = None, **style: Any) -> "Axes":
+        """Draw the errors against time.
+
+        Args:
+            ax: The matplotlib axes to draw on. The default is a new figure.
+            **style: Options for `Axes.plot`.
+
+        Returns:
+            The axes.
+        """
         ax = axes(ax)
         style.setdefault("marker", ".")
         ax.plot(self.ts, np.where(self.errors > 0, self.errors, np.nan), **style)
@@ -64,30 +88,62 @@ class Comparison:
         return f"Comparison(max_error={self.max_error:.3g} at step {worst}; oscillations: flow {flow}, method {method})"
 
 
+@runtime_checkable
+class ComparesItself(Protocol):
+    """A solver that follows a new flow at each step, so that no single flow stands for it."""
+
+    def compare(self, f: ObjectiveFunction, x0: PyTree, steps: int, *, args: PyTree = ()) -> Comparison: ...
+
+
 def compare(
     method: Method | Solver,
-    f: Callable[..., Any],
-    x0: Any,
+    f: ObjectiveFunction,
+    x0: PyTree,
     steps: int,
     *,
     flow: Flow | None = None,
-    args: Any = (),
-    v0: Any = None,
+    args: PyTree = (),
+    v0: PyTree | None = None,
     rtol: float = 1e-10,
 ) -> Comparison:
-    """Run the method, and simulate `method.flow` (or `flow`) to the times t0 + k·h of its iterates."""
+    """Run a method, simulate its flow to the times t0 + k·h of the iterates, and measure the distances between them.
+
+    Args:
+        method: A `Method`, or a solver such as `arc_bfgs()`.
+        f: The objective `f(x, *args)`, written with `jax.numpy`, which returns one real number.
+        x0: The start of both: a number, an array or a pytree of arrays.
+        steps: How many steps to take.
+        flow: The flow to compare with. The default is `method.flow`, or for an arc search the flow of each step.
+        args: Further arguments of f. Anything but a tuple is one argument.
+        v0: The starting velocity of both, shaped like x0. The default is rest.
+        rtol: The relative tolerance of the simulation.
+
+    Returns:
+        A `Comparison`. If the run or the flow fails, it covers the part that both got through.
+
+    Raises:
+        TypeError: Under `jit`, `vmap` or `grad`, and as `run` and `simulate` do.
+        ValueError: If the method has no flow and none is given, and as `run` and `simulate` do.
+
+    Example:
+        >>> import discretize
+        >>> discretize.compare(discretize.gradient_descent(0.5), lambda x: x**2 / 2, 1.0, steps=2)
+        Comparison(max_error=0.118 at step 2; oscillations: flow 0, method 0)
+    """
     require_method(method)
     steps = count(steps, "steps")
     if not is_eager():
         raise TypeError("compare works from plain Python; under jit, vmap or grad call run and simulate")
-    if flow is None and hasattr(method, "compare"):
+    if flow is None and isinstance(method, ComparesItself):
         return method.compare(f, x0, steps, args=args)
-    flow = getattr(method, "flow", None) if flow is None else flow
+    flow = method.flow if flow is None else flow
     if flow is None:
         raise ValueError(f"{method.name} has no flow of its own; pass flow=")
     require_flow(flow)
+
     iterates = run(method, f, x0, steps, args=args, v0=v0)
     path = simulate(flow, f, x0, ts=iterates.ts, t0=iterates.ts[0], v0=v0, args=args, rtol=rtol)
+
     on_run, on_path = flat_points(iterates), flat_points(path)
     shared = int(np.sum(path.ts == iterates.ts[: len(path.ts)]))
     errors = np.linalg.norm(on_run[:shared] - on_path[:shared], axis=1)
@@ -97,6 +153,7 @@ def compare(
 
 
 def flat_points(trajectory: Trajectory) -> np.ndarray:
+    """The points of a trajectory from plain Python, as the rows of a matrix."""
     assert trajectory.origin is not None
     return next(iter(trajectory.origin.states.values()))
 

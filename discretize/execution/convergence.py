@@ -8,6 +8,7 @@ import numpy as np
 from flows.display.plotting import axes, literal
 from flows.flow import Flow
 from flows.language.parameters import count, number
+from flows.numeric.arrays import ObjectiveFunction, PyTree
 
 from ..deriving import derive
 from ..method import Method
@@ -37,9 +38,20 @@ class Order(float):
 
     @property
     def order(self) -> float:
+        """The slope as a plain float."""
         return float(self)
 
     def plot(self, ax: "Axes | None" = None, label: str | None = None, **style: Any) -> "Axes":
+        """Draw the errors against h, on logarithmic axes.
+
+        Args:
+            ax: The matplotlib axes to draw on. The default is a new figure.
+            label: A name to put before the slope in the legend.
+            **style: Options for `Axes.loglog`.
+
+        Returns:
+            The axes.
+        """
         ax = axes(ax)
         name = f"{literal(label)}: " if label else ""
         ax.loglog(self.hs, self.errors, **({"marker": "o", "label": f"{name}slope {self:.2f}"} | style))
@@ -53,22 +65,44 @@ class Order(float):
 def convergence_order(
     flow: Flow,
     scheme: Scheme,
-    f: Callable[..., Any],
-    x0: Any,
+    f: ObjectiveFunction,
+    x0: PyTree,
     t1: float = 1.0,
     *,
     steps: Sequence[int] = (16, 32, 64, 128),
     t0: float | None = None,
     against: Callable[[Method], Flow] | None = None,
-    args: Any = (),
-    v0: Any = None,
+    args: PyTree = (),
+    v0: PyTree | None = None,
 ) -> Order:
-    """Cover the time up to `t1` in each number of `steps`, and fit the slope through the three finest usable runs.
+    """Measure the order p of a scheme, for which the largest distance from the iterates to the flow falls like h**p.
 
-    Unstable or coarse runs do not show the order. So the steps are halved further, up to seven times, until the
-    error falls at a steady slope; if it never does, ValueError is raised.
+    The slope is fitted through the three finest usable runs. Unstable or coarse runs do not show the order, so h is
+    halved further, up to seven times, until the error falls at a steady slope.
 
-    `against` gives the flow to compare a derived method with, such as `modified_flow`. The default is `flow`.
+    Args:
+        flow: The flow to discretise.
+        scheme: One of `discretize.schemes`.
+        f: The objective `f(x, *args)`, written with `jax.numpy`, which returns one real number.
+        x0: The start: a number, an array or a pytree of arrays.
+        t1: The time at which each run ends.
+        steps: The numbers of steps in which to get there. At least two must differ.
+        t0: The time of the first iterate, as for `derive`.
+        against: Gives the flow to compare a derived method with, such as `modified_flow`. The default is `flow`.
+        args: Further arguments of f. Anything but a tuple is one argument.
+        v0: The starting velocity, shaped like x0. The default is rest.
+
+    Returns:
+        The order, as a float that also has the measurements `hs` and `errors`, and `plot()`.
+
+    Raises:
+        ValueError: If the flow does not reach t1, or the errors are at rounding level or fall at no steady slope.
+
+    Example:
+        >>> import discretize, flows
+        >>> euler = discretize.schemes.explicit_euler
+        >>> round(discretize.convergence_order(flows.gradient_flow(), euler, lambda x: x**2 / 2, 1.0), 1)
+        1.0
     """
     span = number(t1 - (t0 or 0), "t1 − t0", positive=True)
     counts = sorted({count(n, "each entry of steps", minimum=1) for n in steps})
@@ -77,7 +111,8 @@ def convergence_order(
 
     def measure(n: int) -> _Measurement:
         method = derive(flow, scheme, span / n, t0)
-        gap = compare(method, f, x0, n, flow=against and against(method), args=args, v0=v0, rtol=_RTOL)
+        reference = None if against is None else against(method)
+        gap = compare(method, f, x0, n, flow=reference, args=args, v0=v0, rtol=_RTOL)
         if gap.run.success and not gap.path.success:
             raise ValueError(f"no slope can be fitted: the flow did not reach t1 = {t1} ({gap.path.status})")
         points = flat_points(gap.path)
@@ -90,6 +125,7 @@ def convergence_order(
         if _slope(runs, _STEADY) is not None or not runs[-1].resolved:
             break
         runs.append(measure(counts[-1] * 2**doubling))
+
     hs, errors = np.array([(run.h, run.error) for run in runs]).T
     if (slope := _slope(runs, _TOLERABLE)) is None:
         raise ValueError(

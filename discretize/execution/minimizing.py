@@ -1,7 +1,6 @@
 """Running a method until the gradient is small."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +10,7 @@ from flows._xla.compiling import compiled, single_kernel
 from flows._xla.parcel import Parcel
 from flows._xla.reductions import any_of
 from flows.language.parameters import count, is_traced
+from flows.numeric.arrays import Array, Integer, ObjectiveFunction, PyTree, RealLike, Scalar
 from flows.numeric.growth import Limits
 from flows.numeric.objective import Objective, read_problem
 from flows.numeric.outcome import Outcome
@@ -25,16 +25,31 @@ from .sensitivity import differentiable_minimum
 
 
 class _ResultFields(NamedTuple):
-    x: Any
-    value: Any
-    gradient: Any
-    code: Any
-    steps: Any
-    evaluations: Any
+    x: PyTree
+    value: float | Array
+    gradient: PyTree
+    code: int | Array
+    steps: int | Array
+    evaluations: int | Array
 
 
 class Result(_ResultFields, Outcome):
-    """Where `minimize` ended. `value` and `gradient` belong to `x`; `evaluations` counts gradients."""
+    """Where `minimize` ended. `success` says whether the gradient test holds there, and `status` why it stopped.
+
+    Attributes:
+        x: The last real point, shaped like x0.
+        value: f at `x`.
+        gradient: The gradient at `x`, shaped like x0.
+        code: The status as a number, which may be traced or batched.
+        steps: How many steps were taken.
+        evaluations: How many gradients were computed, apart from those inside the solve of an implicit step.
+
+    Example:
+        >>> import discretize
+        >>> result = discretize.minimize(discretize.gradient_descent(0.25), lambda x: x**2, 1.0, max_steps=2)
+        >>> result.success, result.status.name, result.value
+        (False, 'MAX_STEPS', 0.0625)
+    """
 
     __slots__ = ()
 
@@ -45,33 +60,56 @@ class Result(_ResultFields, Outcome):
 @double_precision
 def minimize(
     method: Method | Solver,
-    f: Callable[..., Any],
-    x0: Any,
-    gtol: Any = None,
-    max_steps: Any = 10_000,
+    f: ObjectiveFunction,
+    x0: PyTree,
+    gtol: RealLike | None = None,
+    max_steps: Integer = 10_000,
     *,
-    args: Any = (),
+    args: PyTree = (),
 ) -> Result:
-    """Step until no entry of the gradient exceeds `gtol`, by default 1e-8 (1e-4 in float32).
+    """Step until no entry of the gradient exceeds `gtol`.
 
     JAX can differentiate the result in both modes, with respect to `args` and whatever f closes over. The derivative
     is that of the minimiser, so it is 0 in x0 and in the method's parameters. It is NaN without `success`, and that
     of `x` is NaN too unless the Hessian there is positive definite.
+
+    Args:
+        method: A `Method`, or a solver such as `arc_bfgs()`.
+        f: The objective `f(x, *args)`, written with `jax.numpy`, which returns one real number.
+        x0: The start: a number, an array or a pytree of arrays.
+        gtol: The tolerance, by default 1e-8, or 1e-4 in float32.
+        max_steps: The most steps to take.
+        args: Further arguments of f. Anything but a tuple is one argument.
+
+    Returns:
+        A `Result`. A run that fails raises nothing: it has its last real point, and a `status` with the cause.
+
+    Raises:
+        TypeError: If an argument is of the wrong kind, or JAX cannot trace f.
+        ValueError: If a number is out of range, f does not return one real number, or f or its gradient is not
+            finite at x0. Under `jit`, `vmap` or `grad`, a bad start is a status.
+
+    Example:
+        >>> import discretize
+        >>> result = discretize.minimize(discretize.gradient_descent(0.25), lambda x: (x - 3) ** 2, 0.0)
+        >>> result.success, round(float(result.x), 6)
+        (True, 3.0)
     """
     require_method(method)
     max_steps = max_steps if is_traced(max_steps) else min(count(max_steps, "max_steps"), 2**31 - 1)
     objective, start = read_problem(f, x0, args)
     layout = objective.layout
-    gtol = tolerance(gtol, "gtol", layout.dtype, 1e-8, 1e-4)
-    objective.warn_if_rounded("gtol", gtol)
+    threshold = tolerance(gtol, "gtol", layout.dtype, 1e-8, 1e-4)
+    objective.warn_if_rounded("gtol", threshold)
     stepper = make_stepper(method, layout, needs_gradient=True)
-    if is_eager():
-        x, value, gradient, counts = _in_slices(stepper, objective, start, gtol, max_steps)
-        if counts[0] == Status.BAD_START.code:
-            objective.refuse_bad_start(start)
-    else:
-        x, value, gradient, counts = _in_one_piece(stepper, objective, start, gtol, max_steps)
-    return Result(layout.unflatten(x), value, layout.unflatten(gradient), *counts)
+
+    if not is_eager():
+        x, value, gradient, counts = _in_one_piece(stepper, objective, start, threshold, max_steps)
+        return Result(layout.unflatten(x), value, layout.unflatten(gradient), *counts)
+    result = _in_slices(stepper, objective, start, threshold, max_steps)
+    if result.code == Status.BAD_START.code:
+        objective.refuse_bad_start(start)
+    return result
 
 
 class Descent(NamedTuple):
@@ -86,21 +124,26 @@ class Descent(NamedTuple):
         return self.iterate.code == Status.RUNNING.code
 
 
-def begin(stepper: Stepper, objective: Objective, x0: jax.Array, gtol: Any, max_steps: Any) -> Descent:
+def begin(stepper: Stepper, objective: Objective, x0: jax.Array, gtol: Scalar, max_steps: Integer) -> Descent:
+    """The descent at x0, which may have ended already."""
     first = stepper.start(objective, x0)
     limits = Limits.at(first.x, first.value, first.gradient)
     code = jnp.where(_fault(first, limits) == Status.RUNNING.code, first.code, Status.BAD_START.code)
     return _stop_if_done(Descent(first._replace(code=code, details={}), jnp.int32(0), limits), gtol, max_steps)
 
 
-def proceed(stepper: Stepper, objective: Objective, descent: Descent, gtol: Any, max_steps: Any) -> Descent:
+def proceed(stepper: Stepper, objective: Objective, descent: Descent, gtol: Scalar, max_steps: Integer) -> Descent:
+    """The descent after one more step. If that fails, it stays at its point and has the code of the failure."""
     old = descent.iterate
     new = stepper.step(objective, old)
     code = _fault(new, descent.limits)
     if new.settled is not None:  # but the gradient test failed there
         code = jnp.where(new.settled & (code == Status.RUNNING.code), Status.SEARCH_FAILED.code, code)
+
     moved = code == Status.RUNNING.code
-    x, value, gradient = (jnp.where(moved, after, before) for after, before in zip(new[:3], old[:3], strict=True))
+    x = jnp.where(moved, new.x, old.x)
+    value = jnp.where(moved, new.value, old.value)
+    gradient = jnp.where(moved, new.gradient, old.gradient)
     iterate = new._replace(x=x, value=value, gradient=gradient, code=code, details={})
     return _stop_if_done(Descent(iterate, descent.steps + moved, descent.limits), gtol, max_steps)
 
@@ -111,10 +154,11 @@ def _fault(iterate: Iterate, limits: Limits) -> jax.Array:
     return jnp.where(undefined, Status.LEFT_DOMAIN.code, code)
 
 
-def _stop_if_done(descent: Descent, gtol: Any, max_steps: Any) -> Descent:
+def _stop_if_done(descent: Descent, gtol: Scalar, max_steps: Integer) -> Descent:
     iterate = descent.iterate
     code = jnp.where(descent.steps >= max_steps, Status.MAX_STEPS.code, Status.RUNNING.code)
-    code = jnp.where(any_of(~(jnp.abs(iterate.gradient) <= gtol)), code, Status.CONVERGED.code)
+    too_steep = any_of(~(jnp.abs(iterate.gradient) <= gtol))
+    code = jnp.where(too_steep, code, Status.CONVERGED.code)
     return descent._replace(iterate=iterate._replace(code=jnp.where(descent.running, code, iterate.code)))
 
 
@@ -123,20 +167,20 @@ def _ending(descent: Descent) -> tuple[jax.Array, jax.Array, jax.Array, jax.Arra
     return end.x, end.value, end.gradient, jnp.stack([end.code, descent.steps, end.evaluations])
 
 
-def _in_slices(
-    stepper: Stepper, objective: Objective, x0: jax.Array, gtol: float, max_steps: int
-) -> tuple[np.ndarray, float, np.ndarray, list[int]]:
+def _in_slices(stepper: Stepper, objective: Objective, x0: jax.Array, gtol: Scalar, max_steps: Integer) -> Result:
     quick = objective.facts.modest
-    ending, descent = _slice(stepper, objective, x0, gtol, max_steps, None, None, quick=quick)
+    ending, parcel = _slice(stepper, objective, x0, gtol, max_steps, None, None, quick=quick)
     x, value, gradient, counts = ending.open()
     if counts[0] == Status.RUNNING.code:
-        descent = descent.open()
-        with Slices("minimize", total=max_steps) as slices:
+        assert isinstance(parcel, Parcel)
+        descent = parcel.open()
+        with Slices("minimize", total=int(max_steps)) as slices:
             while counts[0] == Status.RUNNING.code:
                 budget = slices.next_budget(int(counts[1]))
                 ending, descent = _slice(stepper, objective, None, gtol, max_steps, descent, budget, quick=quick)
                 x, value, gradient, counts = ending.open()
-    return np.array(x), float(value), np.array(gradient), counts.tolist()
+    unflatten = objective.layout.unflatten
+    return Result(unflatten(np.array(x)), float(value), unflatten(np.array(gradient)), *counts.tolist())
 
 
 @compiled()
@@ -144,11 +188,11 @@ def _slice(
     stepper: Stepper,
     objective: Objective,
     x0: jax.Array,
-    gtol: float,
-    max_steps: int,
+    gtol: Scalar,
+    max_steps: Integer,
     earlier: Descent | None,
     budget: int | None,
-) -> tuple[Parcel, Any]:
+) -> tuple[Parcel, Descent | Parcel]:
     """The ending so far, and the state to go on from. Most calls end in the first slice, so its state is a parcel."""
 
     def descend(earlier: Descent | None) -> Descent:
@@ -165,7 +209,9 @@ def _slice(
 
 
 @compiled(nested=True)
-def _in_one_piece(stepper: Stepper, objective: Objective, x0: jax.Array, gtol: Any, max_steps: Any) -> tuple[Any, ...]:
+def _in_one_piece(
+    stepper: Stepper, objective: Objective, x0: jax.Array, gtol: Scalar, max_steps: Integer
+) -> tuple[jax.Array, ...]:
     def descend(x0: jax.Array) -> tuple[jax.Array, ...]:
         end = jax.lax.while_loop(
             lambda descent: descent.running,

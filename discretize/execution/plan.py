@@ -64,16 +64,28 @@ def make_plan(
     """`given` lists v0 and the state entries that the caller supplies. `needs_gradient` carries grad(x[k]) too."""
     if idle:
         recurrence = map_formulas(recurrence, dict.fromkeys(idle, sympy.S.Zero))
-    state = set(recurrence.state)
-    wanted = sympy.Tuple(*recurrence.solved.values()).atoms(grad) | ({grad(xs[k])} if needs_gradient else set())
-    gradients = set()
+    carried = (*recurrence.state, *_carried_gradients(recurrence, needs_gradient))
+
+    at_rest = {} if v0 in given else {v0: sympy.S.Zero}
+    first_state = {
+        entry: given_symbol(entry) if entry in given else default.xreplace(at_rest)
+        for entry, default in recurrence.start.items()
+    }
+    start = {entry: tidy(entry.xreplace(first_state)) for entry in carried}
+
+    recorded = tuple(entry for entry in recurrence.state if entry.base != xs and shift(entry, 1) in recurrence.solved)
+    reads_start = sympy.Tuple(*recurrence.solved.values()).has(x0)
+    return Plan(recurrence, symbols, carried, start, recorded, reads_start)
+
+
+def _carried_gradients(recurrence: Recurrence, needs_gradient: bool) -> list[sympy.Expr]:
+    """The gradients that a step reads and that depend on the state alone, with their successors that do too."""
+    wanted = sympy.Tuple(*recurrence.solved.values()).atoms(grad)
+    if needs_gradient:
+        wanted.add(grad(xs[k]))
+    state, carried = set(recurrence.state), set()
     for gradient in wanted:
         while gradient.has(sympy.Indexed) and gradient.atoms(sympy.Indexed) <= state:
-            gradients.add(gradient)
+            carried.add(gradient)
             gradient = shift(gradient, 1)
-    carried = (*recurrence.state, *sorted(gradients, key=sympy.default_sort_key))
-    at_rest = {} if v0 in given else {v0: sympy.S.Zero}
-    first = {e: given_symbol(e) if e in given else begin.xreplace(at_rest) for e, begin in recurrence.start.items()}
-    start = {entry: tidy(entry.xreplace(first)) for entry in carried}
-    recorded = tuple(e for e in recurrence.state if e.base != xs and shift(e, 1) in recurrence.solved)
-    return Plan(recurrence, symbols, carried, start, recorded, sympy.Tuple(*recurrence.solved.values()).has(x0))
+    return sorted(carried, key=sympy.default_sort_key)  # any fixed order

@@ -56,18 +56,17 @@ def _extrapolate(line: Profile, width: float) -> tuple[float, float]:
     return slope, correction + abs(offset) / width
 
 
-def noise_near(f: Callable[[np.ndarray], float], x: np.ndarray, value: float, negligible: float) -> float:
-    """How far f strays from a smooth function near x, where it has this `value`. Below `negligible` it is a bound."""
-    direction = np.random.default_rng(0).uniform(0.5, 1, x.size) * np.maximum(1, np.abs(x))
+def noise_along(line: Profile, value: float, negligible: float) -> float:
+    """How far f strays from a smooth function near 0, where it has this `value`. Below `negligible` it is a bound."""
 
-    def line(distance: float) -> float:
-        found = f(x + distance * direction) if distance else value
+    def inside(distance: float) -> float:
+        found = line(distance) if distance else value
         is_wall = found - value > 10 * max(1, abs(value))  # a penalty outside the domain is no noise
         return np.nan if is_wall else found
 
     # Noise lies on both sides. A jump on one side alone is a feature of f.
-    ahead = _roughness(line, negligible)
-    return ahead if ahead <= negligible else min(ahead, _roughness(lambda distance: line(-distance), negligible))
+    ahead = _roughness(inside, negligible)
+    return ahead if ahead <= negligible else min(ahead, _roughness(lambda distance: inside(-distance), negligible))
 
 
 def _roughness(line: Profile, negligible: float) -> float:

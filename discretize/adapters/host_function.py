@@ -1,5 +1,6 @@
 """A NumPy-only objective as a JAX function, through callbacks."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,11 +13,13 @@ from numpy.typing import ArrayLike
 from scipy.sparse import sparray
 from scipy.sparse.linalg import LinearOperator
 
-from .finite_differences import EPS, Profile, careful_slope, noise_near
+from .finite_differences import EPS, Profile, Slope, careful_slope, noise_along
 
 T = TypeVar("T")
 Derivative = Callable[..., ArrayLike] | str | None  # SciPy names its own differences by strings
 Hessian: TypeAlias = np.ndarray | sparray | LinearOperator
+
+_NEARBY = EPS ** (1 / 3)  # relative to a coordinate
 
 
 class HostFunction:
@@ -113,23 +116,39 @@ class HostFunction:
     def doubt_gradient(self, x: np.ndarray, gtol: float) -> tuple[np.ndarray, np.ndarray]:
         """The gradient at x from differences that suit the noise and the scale of fun there, and its errors."""
         value, wanted = self.value(x), gtol / 10
-        rounding = self._precision * abs(value)
+        direction = np.random.default_rng(0).uniform(0.5, 1, x.size) * np.maximum(1, np.abs(x))
         with np.errstate(all="ignore"):
-            noise = max(rounding, noise_near(self._probe, x, value, max(4 * rounding, 1e-7 * wanted)))
+            noise = self._noise(lambda distance: self._probe(x + distance * direction), value, wanted)
         self._care, self._latest = (noise, wanted), {}
         return self._once(self._careful_gradient, x)
 
+    def _noise(self, line: Profile, value: float, wanted: float) -> float:
+        rounding = self._precision * abs(value)
+        return max(rounding, noise_along(line, value, negligible=max(4 * rounding, 1e-7 * wanted)))
+
     def _careful_gradient(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        assert self._care is not None
         self.calls["njev"] += 1
         centre = self.value(x)
-
-        def along(i: int) -> Profile:
-            return lambda distance: self._probe(_moved(x, i, distance)) if distance else centre
-
         with np.errstate(all="ignore"):
-            values, errors = np.transpose([careful_slope(along(i), x[i], *self._care) for i in range(x.size)])
+            values, errors = np.transpose([self._careful_slope(x, i, centre) for i in range(x.size)])
         return values, errors
+
+    def _careful_slope(self, x: np.ndarray, i: int, centre: float) -> Slope:
+        assert self._care is not None
+        noise, wanted = self._care
+        scale = max(1, abs(x[i]))
+
+        @functools.cache
+        def line(distance: float) -> float:
+            return self._probe(_moved(x, i, distance)) if distance else centre
+
+        slope = careful_slope(line, x[i], noise, wanted)
+        if slope.value == 0 and centre in (line(_NEARBY * scale), line(-_NEARBY * scale)):
+            # This may be one wide stair of rounding, which the other variables hid when the noise was measured.
+            stair = self._noise(lambda distance: line(distance * scale), centre, wanted)
+            if stair > noise:
+                return careful_slope(line, x[i], stair, wanted)
+        return slope
 
     def hessian_product(self, x: np.ndarray, v: np.ndarray) -> np.ndarray:
         if self._hess is not None:

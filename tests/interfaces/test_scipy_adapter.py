@@ -165,6 +165,26 @@ def test_a_gradient_that_only_looks_zero_is_no_success(fun):
     assert minimize(fun, [0.0], method=BFGS).status == 2
 
 
+@pytest.mark.parametrize("method", [BFGS, DESCENT])
+@pytest.mark.parametrize(
+    ("fun", "x0", "minimiser"),
+    [
+        (lambda p: (p[0] - 1) ** 2 + round((p[1] - 3) ** 2 / 100, 2), [0, 0], [1, 3]),
+        (lambda p: (int(p[0]) - 30) ** 2 + (p[1] - 1) ** 2, [0.5, 0], [30, 1]),
+    ],
+)
+def test_rounding_in_one_variable_alone_gives_no_false_success(fun, x0, minimiser, method):
+    result = minimize(fun, x0, method=method)
+    assert not result.success or result.fun == pytest.approx(fun(minimiser), abs=1e-8)
+
+
+@pytest.mark.parametrize("other", [lambda y: 0, lambda y: max(0, abs(y) - 1) ** 2, lambda y: max(0, abs(y) - 1)])
+def test_a_variable_along_which_fun_is_flat_is_no_obstacle(other):
+    result = minimize(lambda p: (p[0] - 1) ** 2 + other(p[1]), [0, 0.3], method=BFGS)
+    assert result.success
+    np.testing.assert_allclose(result.x, [1, 0.3], atol=1e-5)
+
+
 def test_a_success_survives_the_true_gradient_at_any_scale_and_precision():
     rng, successes = np.random.default_rng(0), 0
     for _ in range(40):

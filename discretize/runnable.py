@@ -1,22 +1,38 @@
 """What recurrences and solvers with a step search have in common."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, Self
-
-import discretize
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Self
 
 if TYPE_CHECKING:
+    from flows.language.kinds_of_values import ParamValue
+    from flows.numeric.arrays import ObjectiveFunction, PyTree
     from flows.trajectory import Trajectory
+
+# `flows.sweep` may not import this package, so a method must lead it to the code that runs methods. That code needs
+# JAX, which making a method must not load. Hence it is named here, and loaded at the first run.
+_RUNNER = "discretize.execution.running:run"
 
 
 class Runnable(ABC):
+    """A method that `run`, `minimize`, `compare` and the adapters take."""
+
     name: str
 
     @abstractmethod
-    def with_params(self, **changes: Any) -> Self:
+    def with_params(self, **changes: "ParamValue") -> Self:
         """The same method with other numbers. Nothing is derived or compiled again."""
 
-    def run(self, *arguments: Any, **options: Any) -> "Trajectory":
-        """`discretize.run` with this method. `flows.sweep` runs methods through it."""
-        method: Any = self
-        return discretize.run(method, *arguments, **options)  # looked up late, since running needs JAX
+    def run(self, f: "ObjectiveFunction", x0: "PyTree", steps: int, **options: "PyTree") -> "Trajectory":
+        """`discretize.run` with this method. `flows.sweep` runs methods through it.
+
+        Args:
+            f: The objective.
+            x0: The start.
+            steps: How many steps to take.
+            **options: The other arguments of `discretize.run`.
+
+        Returns:
+            The `Trajectory` of the run.
+        """
+        return resolve_name(_RUNNER)(self, f, x0, steps, **options)

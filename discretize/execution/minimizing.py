@@ -167,7 +167,7 @@ def _ending(descent: Descent) -> tuple[jax.Array, jax.Array, jax.Array, jax.Arra
     return end.x, end.value, end.gradient, jnp.stack([end.code, descent.steps, end.evaluations])
 
 
-def _in_slices(stepper: Stepper, objective: Objective, x0: jax.Array, gtol: Scalar, max_steps: Integer) -> Result:
+def _in_slices(stepper: Stepper, objective: Objective, x0: Array, gtol: Scalar, max_steps: Integer) -> Result:
     quick = objective.facts.modest
     ending, parcel = _slice(stepper, objective, x0, gtol, max_steps, None, None, quick=quick)
     x, value, gradient, counts = ending.open()

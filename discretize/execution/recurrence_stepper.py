@@ -15,7 +15,7 @@ from flows.language.algebra import linear_terms
 from flows.language.printing import text
 from flows.metrics.base import Metric
 from flows.metrics.naming import read_metric
-from flows.numeric.arrays import Integer, PyTree
+from flows.numeric.arrays import Array, Integer, PyTree
 from flows.numeric.evaluation import Evaluator
 from flows.numeric.layout import Layout
 from flows.numeric.objective import Objective
@@ -50,14 +50,12 @@ class RecurrenceStepper:
     """A `Stepper` that evaluates the formulas of a `Plan`."""
 
     params: Packed
-    given: tuple[jax.Array, ...]  # the values of `given_entries`
+    given: tuple[Array, ...]  # the values of `given_entries`
     metric: Metric | None
     plan: Plan = field(metadata={"static": True})
     given_entries: tuple[sympy.Expr, ...] = field(metadata={"static": True})
 
-    def _evaluator(
-        self, objective: Objective, known: Mapping[sympy.Basic, jax.Array], metric_memory: PyTree
-    ) -> Evaluator:
+    def _evaluator(self, objective: Objective, known: Mapping[sympy.Basic, Array], metric_memory: PyTree) -> Evaluator:
         metric_at = None if self.metric is None else functools.partial(self.metric.at, metric_memory, objective)
         return Evaluator(objective, unpack(self.plan.symbols, self.params) | dict(known), metric_at)
 

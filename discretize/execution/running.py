@@ -1,7 +1,7 @@
 """Running a method for a fixed number of steps."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ from flows._xla.parcel import Parcel
 from flows.language import vocabulary as words
 from flows.language.parameters import count, is_traced
 from flows.language.printing import text
-from flows.numeric.arrays import Array, Integer, ObjectiveFunction, PyTree
+from flows.numeric.arrays import Integer, ObjectiveFunction, PyTree
 from flows.numeric.growth import Limits
 from flows.numeric.objective import Objective, read_problem
 from flows.numeric.precision import double_precision, is_eager
@@ -31,25 +31,26 @@ from .sensitivity import forward_only, unless_lagging
 MAX_STEPS = 2**31 - 2
 MAX_SAVED = 2**31  # numbers
 _POINT = xs[k]
+A = TypeVar("A", jax.Array, np.ndarray)
 
 
-class _Row(NamedTuple):
+class _Row(NamedTuple, Generic[A]):
     """What is saved of one iterate."""
 
-    x: Array | None  # None with `keep=`
-    value: Array
-    details: Mapping[str, Array]
+    x: A | None  # None with `keep=`
+    value: A
+    details: Mapping[str, A]
     kept: PyTree
 
 
-class _Record(NamedTuple):
+class _Record(NamedTuple, Generic[A]):
     """What a run leaves behind, in flat vectors."""
 
-    rows: _Row
-    indices: Array  # the number of the iterate in each row
-    valid: Array  # which rows hold a new point
-    last: Array  # the last real point, if the rows do not hold it
-    first_state: tuple[Array, ...]  # of a recurrence, apart from x0
+    rows: _Row[A]
+    indices: A  # the number of the iterate in each row
+    valid: A  # which rows hold a new point
+    last: A  # the last real point, if the rows do not hold it
+    first_state: tuple[A, ...]  # of a recurrence, apart from x0
     taken: Integer
     code: Integer
 
@@ -133,7 +134,12 @@ def _row_count(steps: int, every: int) -> int:
 
 
 def _trajectory(
-    record: _Record, method: Method | Solver, stepper: Stepper, objective: Objective, x0: Array, every: int
+    record: _Record[np.ndarray],
+    method: Method | Solver,
+    stepper: Stepper,
+    objective: Objective,
+    x0: np.ndarray,
+    every: int,
 ) -> Trajectory:
     """The record in the shape of the user's x0, with the flat states that `check` works from."""
     rows, layout = record.rows, objective.layout
@@ -184,8 +190,8 @@ def _outcome(taken: jax.Array, code: jax.Array, complete: jax.Array | bool = Tru
 
 
 def _run_from_python(
-    stepper: Stepper, objective: Objective, x0: Array, summary: UserFunction | None, steps: int, every: int
-) -> _Record:
+    stepper: Stepper, objective: Objective, x0: np.ndarray, summary: UserFunction | None, steps: int, every: int
+) -> _Record[np.ndarray]:
     """Run in slices, between which the user can interrupt, and keep only the rows of real points."""
     capacity = rounded_length(_row_count(steps, every), min(2048, 2**15 // objective.layout.size))
     task = (stepper, objective, summary, steps, None if every == 1 else every)
@@ -286,13 +292,14 @@ def _step_and_save(
 
 
 def _run_traced(
-    stepper: Stepper, objective: Objective, x0: Array, summary: UserFunction | None, steps: int, every: int
-) -> _Record:
+    stepper: Stepper, objective: Objective, x0: np.ndarray, summary: UserFunction | None, steps: int, every: int
+) -> _Record[np.ndarray]:
     """Fill every row. Those after a failure repeat the last real point."""
     rows, last, first_state, (taken, code) = _fixed_length(stepper, objective, x0, summary, steps=steps, every=every)
     planned = jnp.arange(_row_count(steps, every)) * every
     indices = jnp.minimum(planned, taken).astype(objective.layout.dtype)
-    return _Record(rows, indices, planned < taken + every, last, first_state, taken, code)
+    record = _Record(rows, indices, planned < taken + every, last, first_state, taken, code)
+    return cast("_Record[np.ndarray]", record)  # a `Trajectory` is typed as plain Python sees it
 
 
 @compiled("steps", "every")

@@ -5,8 +5,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Self
 
 if TYPE_CHECKING:
-    from flows.language.kinds_of_values import ParamValue
-    from flows.numeric.arrays import ObjectiveFunction, PyTree
+    from flows.numeric.arrays import ObjectiveFunction, PyTree, RealLike
     from flows.trajectory import Trajectory
 
 # `flows.sweep` may not import this package, so a method must lead it to the code that runs methods. That code needs
@@ -20,7 +19,7 @@ class Runnable(ABC):
     name: str
 
     @abstractmethod
-    def with_params(self, **changes: "ParamValue") -> Self:
+    def with_params(self, **changes: "RealLike") -> Self:
         """The same method with other numbers. Nothing is derived or compiled again."""
 
     def run(self, f: "ObjectiveFunction", x0: "PyTree", steps: int, **options: "PyTree") -> "Trajectory":

@@ -4,6 +4,7 @@ A path may rest while its derivatives move, as it does from a stationary point. 
 knows which derivative is wanted, so the probe is the derivative along one arbitrary direction in all the inputs.
 """
 
+import itertools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
@@ -38,10 +39,15 @@ def along_probe(
 
     # The start always moves, which stirs every mode of the flow.
     inputs = {i: leaves[i] for i in moving}, system.x0
-    result, slope, remainder = jax.jvp(
-        moved, (*inputs, floats), (*jax.tree.map(arbitrary_like, inputs), slopes), has_aux=True
-    )
+    result, slope, remainder = jax.jvp(moved, (*inputs, floats), (*_direction(inputs), slopes), has_aux=True)
     return eqx.combine(result, remainder), slope
+
+
+def _direction(inputs: T) -> T:
+    """No two arrays get the same entries: a start that moved in step with the minimiser would stay at rest."""
+    leaves, structure = jax.tree.flatten(inputs)
+    skips = itertools.accumulate((leaf.size for leaf in leaves), initial=0)
+    return structure.unflatten(map(arbitrary_like, leaves, skips))
 
 
 def renewed(new: T, old: T, keep: jax.Array) -> T:

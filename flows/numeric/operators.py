@@ -28,9 +28,12 @@ def matrix_of(apply: LinearMap, like: jax.Array) -> jax.Array:
     return jax.vmap(apply, out_axes=1)(jnp.eye(like.size, dtype=like.dtype))
 
 
-def arbitrary_like(array: jax.Array) -> jax.Array:
-    """Fixed entries between −1 and 1 with no pattern, so that no eigenvector is likely to be orthogonal to them."""
-    place = jnp.arange(array.size, dtype=jnp.uint32) + 1
+def arbitrary_like(array: jax.Array, skip: int = 0) -> jax.Array:
+    """Fixed entries between −1 and 1 with no pattern, so that no eigenvector is likely to be orthogonal to them.
+
+    They come from one sequence, of which the first `skip` are left out.
+    """
+    place = jnp.arange(array.size, dtype=jnp.uint32) + jnp.uint32(skip + 1)
     scrambled = place * place * jnp.uint32(2654435761) >> 8
     centred = scrambled.astype(jnp.float32) / 2**24 - 0.5
     return (centred + jnp.sign(centred) / 2).astype(array.dtype).reshape(array.shape)

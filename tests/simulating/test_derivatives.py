@@ -70,6 +70,15 @@ def test_the_derivative_in_a_stationary_start(slopes):
     assert slopes(T=50.0, x0=0.0, save=20.0, t1=20.0)["x0"] == pytest.approx(np.exp(-20), rel=1e-4)
 
 
+@pytest.mark.parametrize(("differentiate", "adjoint"), [(jax.jacrev, None), (jax.jacfwd, FORWARD)])
+def test_the_derivative_in_a_minimiser_at_which_the_path_rests(differentiate, adjoint):
+    def end(centre):
+        options = {"ts": [20.0], "args": (centre,), "solver": "explicit", "adjoint": adjoint}
+        return simulate(flows.gradient_flow(), lambda z, centre: (z - centre) ** 2 / 2, 0.0, **options).x
+
+    assert differentiate(end)(0.0) == pytest.approx(1 - np.exp(-20), abs=1e-8)
+
+
 def test_a_path_at_rest_has_the_derivatives_of_a_stiff_and_forced_flow():
     flow = flows.Flow(v + grad(x) - sway * sympy.cos(40 * t) * flows.x0, {sway: 0})
     curvatures, centre = np.array([1.0, 1e7]), np.ones(2)

@@ -105,7 +105,8 @@ def _in_threads(
 
     try:
         for _ in range(threads):
-            threading.Thread(target=work, daemon=True).start()
+            # Python must wait for it at exit, since ending a thread inside XLA aborts the process.
+            threading.Thread(target=work, daemon=False).start()
         missing = total
         while missing:
             try:

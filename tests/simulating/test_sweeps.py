@@ -110,3 +110,19 @@ def test_several_devices_and_two_processes_give_the_serial_result(tmp_path):
     for other in others:
         assert np.array_equal(other["codes"], serial["codes"])
         np.testing.assert_allclose(other["values"], serial["values"], rtol=0, atol=1e-10)
+
+
+def test_a_process_ends_cleanly_after_an_interrupted_sweep():
+    script = """
+import flows, numpy, tqdm
+def interrupt(bar, members):
+    if members:
+        raise KeyboardInterrupt
+tqdm.tqdm.update = interrupt
+try:
+    flows.sweep(flows.heavy_ball(0), lambda x: x**2, 1.0, {"alpha": numpy.linspace(0, 1e-6, 10**4)}, t1=1e4)
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=300)
+    assert (ended.returncode, ended.stdout) == (0, "interrupted\n")

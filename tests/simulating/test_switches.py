@@ -59,6 +59,18 @@ def test_a_smooth_pulse_is_found_and_max_step_finds_a_narrower_one():
     assert integral_of(pulse, {T: 1e-4}, max_step=5e-4) == pytest.approx(np.sqrt(np.pi), abs=1e-7)
 
 
+@pytest.mark.parametrize(
+    ("gain", "integral"),
+    [
+        ((sympy.tanh(5000 * (t - 1)) - sympy.tanh(5000 * (t - 1.002))) * 250, 1),
+        (1e4 * sympy.exp(-(((t - 3.733) * 1e4) ** 2)), np.sqrt(np.pi)),
+        (1e3 * sympy.exp(-(((t - 3.733) * 1e3) ** 8)), 2 * float(sympy.gamma(9 / 8))),
+    ],
+)
+def test_steps_land_on_the_centre_of_a_narrow_smooth_pulse(gain, integral):
+    assert integral_of(gain) == pytest.approx(integral, abs=1e-6)
+
+
 def test_the_elementary_functions_are_coefficients():
     small = [sympy.cot, sympy.sec, sympy.csc, sympy.asech, sympy.sinc, sympy.erfc, sympy.gamma, sympy.loggamma]
     large = [sympy.coth, sympy.sech, sympy.csch, sympy.acot, sympy.asec, sympy.acsc, sympy.acoth, sympy.acsch]

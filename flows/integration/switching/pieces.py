@@ -1,7 +1,8 @@
 """A flow's field as smooth pieces in time.
 
 Every jump or kink comes from the sign or the floor of some quantity. With a symbol, the switch's mode, in place of that
-sign or floor, the field is smooth for as long as no mode changes.
+sign or floor, the field is smooth for as long as no mode changes. The centre of a smooth pulse or ramp is a switch too,
+whose mode nothing reads: a step that ends there sees the pulse.
 """
 
 from functools import lru_cache
@@ -18,6 +19,7 @@ from ...language.printing import text
 from ...language.vocabulary import t
 
 _JUMPS = (sympy.Heaviside, sympy.sign, sympy.floor, sympy.ceiling, sympy.frac, sympy.Mod, sympy.atan2, sympy.acot)
+_RAMPS = (sympy.tanh, sympy.erf, sympy.erfc, sympy.atan, sympy.exp, sympy.cosh, sympy.sech)
 _WORDS = (words.grad, words.hess, words.dgrad, words.metric, words.norm, words.dot)
 
 
@@ -63,6 +65,8 @@ def pieces_of(form: FirstOrderForm) -> Pieces:
             for rival in parts[1:]:
                 best = sympy.Piecewise((best, wins(mode(sympy.sign, best - rival), 0)), (rival, True))
             return best
+        for quantity in _centres(node.func(*parts)):
+            mode(sympy.sign, quantity)
         match node.func:
             case sympy.Heaviside:
                 return sympy.Heaviside(mode(sympy.sign, parts[0]), *parts[1:])
@@ -84,6 +88,19 @@ def pieces_of(form: FirstOrderForm) -> Pieces:
     calls = sympy.Tuple(*field).atoms(Application, Relational)
     hiding = any(call.has(t, *form.state) and not isinstance(call, (*_WORDS, sympy.Piecewise)) for call in calls)
     return Pieces(field, tuple(Switch(symbol, *key) for key, symbol in modes.items()), hiding)
+
+
+def _centres(node: sympy.Basic) -> list[sympy.Expr]:
+    """Quantities, linear in t, that vanish where a smooth function of t has its peak or its steepest slope."""
+    if isinstance(node, _RAMPS):
+        candidates = [node.args[0], node.args[0].diff(t)]  # the second for a bell, exp(−(t − c)²)
+    elif node.is_Pow and node.exp.is_even and node.exp.is_positive:
+        candidates = [node.base]
+    else:
+        return []
+    lines = [line for quantity in candidates if (line := quantity.as_poly(t)) is not None and line.degree() == 1]
+    # At or before t = 0, as in exp(−t) or (1 + t)², a centre would only cost compilation.
+    return [line.as_expr() for line in lines if not (-line.TC() / line.LC()).is_nonpositive]
 
 
 @lru_cache(maxsize=512)

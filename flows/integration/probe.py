@@ -47,7 +47,7 @@ def _direction(inputs: T) -> T:
     """No two arrays get the same entries: a start that moved in step with the minimiser would stay at rest."""
     leaves, structure = jax.tree.flatten(inputs)
     skips = itertools.accumulate((leaf.size for leaf in leaves), initial=0)
-    return structure.unflatten(map(arbitrary_like, leaves, skips))
+    return jax.tree.unflatten(structure, map(arbitrary_like, leaves, skips))
 
 
 def renewed(new: T, old: T, keep: jax.Array) -> T:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import sympy
 
@@ -117,19 +116,14 @@ def revisit(origin: Origin) -> Visited:
     values, gradients = map(np.array, zip(*(_evaluate(origin.objective, point) for point in points), strict=True))
     largest_value = np.maximum.accumulate(np.abs(values))
     largest_entry = np.maximum.accumulate(np.abs(points).max(axis=1))
-    noise = np.array(_noise(largest_value[:-1], largest_entry[:-1], values[:-1], np.diff(points, axis=0)))
+    extents = Extent._make([largest_value[:-1], largest_entry[:-1]])
+    noise = np.array(_noise(extents, values[:-1], np.diff(points, axis=0)))
     # Rounding x moves f too.
     return Visited(points, values, gradients, noise + 4 * EPS * rowwise(np.abs(gradients), np.abs(points))[:-1])
 
 
 _evaluate = jax.jit(Objective.value_and_grad)
-
-
-@jax.jit
-@jax.vmap
-def _noise(largest_value: Array, largest_entry: Array, value: Array, step: Array) -> jax.Array:
-    extent = Extent(jnp.asarray(largest_value), jnp.asarray(largest_entry))
-    return extent.noise(jnp.asarray(value), jnp.asarray(step))
+_noise = jax.jit(jax.vmap(Extent.noise))
 
 
 def rowwise(u: np.ndarray, v: np.ndarray) -> np.ndarray:

@@ -127,7 +127,9 @@ class ArcWolfe(Part):
             plunged = (value < 0) & limits.are_passed(x, value)
             never_turned = (high.length == jnp.inf) & (trials >= MAX_TRIALS)
             unbounded = ~accepted & (plunged | never_turned)
-            over = accepted | unbounded | (trials >= course.most_trials)
+            # If f falls ever faster towards a wall, the point is just before it, and halving may need every bit.
+            most_trials = jnp.where(low.slope < 2 * first_slope, 3, 1) * course.most_trials
+            over = accepted | unbounded | (trials >= most_trials)
             next_length = jax.lax.cond(over, lambda *_: length, _next_length, state.low, low, high)
             return _Search(Found(x, value, gradient, length, trials, accepted, unbounded), low, high, next_length, over)
 
@@ -151,8 +153,10 @@ def _next_length(earlier_low: _End, low: _End, high: _End) -> jax.Array:
     extrapolated = jnp.clip(near.length + share * width, 2 * far.length, 100 * far.length)
     beyond = jnp.where(share > 1, extrapolated, 10 * far.length)
 
-    least_share = jnp.where(near.length == 0, 0.03, 0.1)
-    share_inside = jnp.where(jnp.isfinite(share), jnp.clip(share, least_share, 0.9), 0.1)
+    # Where the cubic cannot see the wall ahead, short advances would use up the trials, so the bracket is halved.
+    unseen_wall = (low.slope < earlier_low.slope) | ~jnp.isfinite(share)
+    from_start = jnp.where(jnp.isfinite(share), jnp.clip(share, 0.03, 0.9), 0.1)
+    share_inside = jnp.where(low.length == 0, from_start, jnp.where(unseen_wall, 0.5, jnp.clip(share, 0.1, 0.9)))
     return jnp.where(is_open, beyond, near.length + share_inside * width)
 
 

@@ -110,6 +110,17 @@ def test_fixed_bounds_are_costly_on_a_badly_scaled_problem():
     assert sum(result.evaluations for result in fixed) > 2 * sum(result.evaluations for result in following)
 
 
+@pytest.mark.parametrize("least", [2e-6, 2e-9, 2e-14])
+@pytest.mark.parametrize("start", [1e-4, 0.0037])
+def test_a_minimiser_at_the_foot_of_a_wall_is_found(start, least):
+    """f is concave from twice the minimiser on, and undefined below 0."""
+    result = discretize.minimize(
+        discretize.arc_bfgs(), lambda s, least: jnp.log(s) + least / s, start, gtol=1e-12 / least, args=(least,)
+    )
+    assert result.success
+    assert result.x == pytest.approx(least, rel=1e-6, abs=0)
+
+
 def test_compare_follows_the_frozen_flow_from_each_iterate():
     """At the first step E = |∇f|·I, so on a quadratic the flow is known."""
     spectrum, x0 = np.array([1.0, 5.0]), np.array([2.0, 1.0])

@@ -163,9 +163,13 @@ class AdaptiveCEQN(Assembled):
         evaluate.known[rules.curvature] = jnp.where(jnp.isnan(curvature), jnp.inf, curvature)
         next_alpha = evaluate(rules.ALPHA_AFTER_FAILURE.rhs)
 
+        # An α that made up for an earlier, far smaller B can be too large to move x. Then α starts afresh.
+        outdated = stuck & ~backed_off & (last.next_alpha > self.alpha) & (self.shrink < 1)
+        next_alpha = jnp.where(outdated, self.alpha, next_alpha)
+
         details = {symbol.name: evaluate(symbol) for symbol in (rules.alpha, rules.cubic, rules.eta)}
         details["trials"] = last.details["trials"] + 1
-        return _Trial(x, value, gradient, details, accepted, next_alpha, stuck)
+        return _Trial(x, value, gradient, details, accepted, next_alpha, stuck & ~outdated)
 
     def _next_alpha(self, objective: Objective, alpha: jax.Array) -> jax.Array:
         least = jnp.minimum(_LEAST_ALPHA, self.alpha)

@@ -71,6 +71,16 @@ def test_alpha_never_falls_in_the_increase_only_form_and_does_in_the_practical_o
     assert shrunk.min() < 0
 
 
+@pytest.mark.parametrize("test", ["value", "gradient"])
+def test_an_alpha_left_over_from_a_concave_stretch_does_not_stop_the_run(test):
+    """B shrinks and α soars until the run meets the wall, where B leaps."""
+    method = discretize.adaptive_ceqn(test=test)
+    for start in 0.002, 0.015, 0.12:
+        result = discretize.minimize(method, lambda s: jnp.log(s) + 1e-8 / s, start, gtol=0.1)
+        assert result.success
+        assert result.x == pytest.approx(1e-8, rel=1e-8, abs=0)
+
+
 @pytest.mark.parametrize("metric", ["bfgs", "lsr1", "sampled_bfgs", "sampled_lbfgs", "sampled_lsr1"])
 def test_adaptive_ceqn_needs_no_tuning_for_any_metric(metric):
     result = discretize.minimize(discretize.adaptive_ceqn(metric), PROBLEM, 30 * PROBLEM.x0, max_steps=300)

@@ -22,8 +22,8 @@ def reverse_only(arrays: Arrays, message: str) -> list[jax.Array]:
 
 
 def _differentiated(arrays: Arrays, tangents: Arrays, message: str) -> tuple[Arrays, Arrays]:
-    # The values are unguarded from here on, as they are past a `custom_vjp`, so forward over reverse still works.
-    return arrays, [v if isinstance(v, ad.Zero) else _tangent.bind(v, message=message) for v in tangents]
+    slopes = [v if isinstance(v, ad.Zero) else _tangent.bind(v, message=message) for v in tangents]
+    return reverse_only(arrays, message), slopes  # still guarded, against forward mode over reverse
 
 
 def _refuse(*_: object, message: str) -> NoReturn:

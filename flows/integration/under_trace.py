@@ -31,7 +31,7 @@ Kept = tuple[Callable[[Solution], tuple[Changes]], list[None]]  # the pull-back,
 
 _NEEDS_FORWARD = (
     "simulate is differentiated in reverse mode by default; for jax.jacfwd or jax.jvp pass "
-    "adjoint=diffrax.ForwardMode(), or use jax.jacrev or jax.grad"
+    "adjoint=diffrax.ForwardMode(), and for a Hessian use that with jax.jacfwd twice"
 )
 
 

@@ -145,13 +145,22 @@ def test_derivatives_in_every_input_agree_with_finite_differences(make, takes_v0
             np.testing.assert_allclose(along(p, direction)[1], (above - below) / 2e-4, atol=2e-6)
 
 
-def decayed(start):
-    return simulate(flows.gradient_flow(), bowl, start, ts=[1.0], solver="explicit").x
+def decayed(start, adjoint=None):
+    return simulate(flows.gradient_flow(), bowl, start, ts=[1.0], solver="explicit", adjoint=adjoint).x
+
+
+def test_forward_mode_gives_a_second_derivative():
+    assert jax.jacfwd(jax.jacfwd(lambda start: decayed(start, FORWARD) ** 2))(1.0) == pytest.approx(2 * np.exp(-2))
 
 
 @pytest.mark.parametrize(
     "forward",
-    [jax.jacfwd(decayed), jax.jacfwd(jax.jit(decayed)), jax.jit(lambda start: jax.jvp(decayed, (start,), (start,)))],
+    [
+        jax.jacfwd(decayed),
+        jax.hessian(decayed),
+        jax.jacfwd(jax.jit(decayed)),
+        jax.jit(lambda start: jax.jvp(decayed, (start,), (start,))),
+    ],
 )
 def test_forward_mode_without_its_adjoint_is_refused_by_name(forward):
     with pytest.raises(TypeError, match=r"adjoint=diffrax.ForwardMode\(\)"):

@@ -8,17 +8,19 @@ import sympy
 
 from flows.flow import Flow
 from flows.language import vocabulary as words
-from flows.language.algebra import Kind, kind, parse, parse_together, require
+from flows.language.algebra import Kind, parse, parse_together, require
 from flows.language.first_order import FirstOrderForm
-from flows.language.kinds_of_values import Equation, Number
-from flows.language.parameters import divisors
+from flows.language.kinds_of_values import Equation, GivenParams, Number, ParamValue
+from flows.language.parameters import by_name, divisors, is_symbolic, is_undefined, refuse_contradiction
 from flows.language.printing import text
 
 from . import sequences
 from .recurrence import Recurrence, map_formulas, solve_recurrence
 from .schemes.base import Scheme
 from .schemes.worked_steps import WorkedSteps, equal
-from .sequences import fresh_step, scalar_symbols, unify
+from .sequences import fresh_step, k, scalar_symbols, unify
+
+Formulas = tuple[tuple[sympy.Symbol, sympy.Expr], ...]  # parameters, each with what replaces it
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,20 +116,65 @@ def _derived(
 
 
 @lru_cache(maxsize=512)
-def with_clock(blueprint: Blueprint, formulas: tuple[tuple[sympy.Symbol, sympy.Expr], ...]) -> Blueprint:
+def with_clock(blueprint: Blueprint, formulas: Formulas) -> Blueprint:
     """The blueprint with formulas in place of its step or its start time."""
+    changes, symbols = _read_formulas(blueprint, formulas)
+    for replaced, formula in changes.items():
+        if formula.has(k):
+            raise ValueError(f"{replaced} must be a formula in scalar parameters alone, got {text(formula)}")
+    changed = change_parameters(blueprint, by_name(changes), *symbols)
+    return replace(changed, positive=frozenset(bound.xreplace(changes) for bound in blueprint.positive))
+
+
+def with_schedules(blueprint: Blueprint, given: GivenParams | None) -> tuple[Blueprint, GivenParams | None]:
+    """The blueprint with the values that are formulas in k written into it, and the values that remain.
+
+    The other symbols in those formulas become open parameters, unless they are given values too.
+    """
+    values = by_name(given)
+    schedules: Formulas = tuple((s, values.pop(s.name)) for s in blueprint.symbols if _is_schedule(values.get(s.name)))
+    if not schedules:
+        return blueprint, given
+    scheduled = _scheduled(blueprint, schedules)
+    kept = set(blueprint.symbols) - dict(schedules).keys()
+    return scheduled, {symbol.name: symbol for symbol in scheduled.symbols if symbol not in kept} | values
+
+
+def _is_schedule(value: ParamValue) -> bool:
+    return is_symbolic(value) and any(str(symbol) == "k" for symbol in value.free_symbols)
+
+
+@lru_cache(maxsize=512)
+def _scheduled(blueprint: Blueprint, schedules: Formulas) -> Blueprint:
+    """It is as if typed in. If the step changes with k, time counts the iterations."""
+    changes, symbols = _read_formulas(blueprint, schedules)
+    for replaced, formula in changes.items():
+        refuse_contradiction(replaced, formula, replaced in blueprint.positive)
+    changed = change_parameters(blueprint, by_name(changes), *symbols)
+
+    if is_undefined(sympy.Tuple(*changed.recurrence.start.values()), {k: sympy.S.Zero}):
+        raise ValueError("a coefficient is infinite at k = 0, where the method starts; write k + 1 for k")
+    start = {entry: formula.xreplace({k: sympy.S.Zero}) for entry, formula in changed.recurrence.start.items()}
+    recurrence = replace(changed.recurrence, start=start)
+    is_steady = not sympy.Tuple(changed.h, changed.t0).has(k)
+    step, origin = (changed.h, changed.t0) if is_steady else (sympy.S.One, sympy.S.Zero)
+    positive = changed.positive | divisors(recurrence.formulas, symbols)
+    return Blueprint(recurrence, changed.derivation, changed.symbols, step, origin, {}, positive)
+
+
+def _read_formulas(
+    blueprint: Blueprint, formulas: Formulas
+) -> tuple[dict[sympy.Symbol, sympy.Expr], list[sympy.Symbol]]:
+    """The formulas in k and the blueprint's own symbols, matched by name, and the parameters once they are put in."""
     symbols = {symbol.name: symbol for symbol in blueprint.symbols if symbol not in dict(formulas)}
     changes = {}
     for replaced, written in formulas:
-        formula = parse(written, replaced.name)
-        if kind(formula) is not Kind.SCALAR or any(
-            kind(symbol) is not Kind.SCALAR or str(symbol) in ("k", "t") for symbol in formula.free_symbols
-        ):
+        formula = unify(parse(written, replaced.name))
+        if formula.has(words.Word, words.Vector, sympy.Indexed, words.t):
             raise ValueError(f"{replaced} must be a formula in scalar parameters alone, got {text(formula)}")
-        own = {symbol: symbols.setdefault(symbol.name, symbol) for symbol in sympy.ordered(formula.free_symbols)}
+        own = {s: symbols.setdefault(s.name, s) for s in sympy.ordered(scalar_symbols(formula))}
         changes[replaced] = formula.xreplace(own)
-    changed = change_parameters(blueprint, {symbol.name: new for symbol, new in changes.items()}, *symbols.values())
-    return replace(changed, positive=frozenset(bound.xreplace(changes) for bound in blueprint.positive))
+    return changes, list(symbols.values())
 
 
 def change_parameters(blueprint: Blueprint, changes: Mapping[str, sympy.Expr], *new: sympy.Symbol) -> Blueprint:

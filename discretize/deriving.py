@@ -4,7 +4,7 @@ import sympy
 
 from flows.flow import Flow, require_flow, wrong_argument
 from flows.language.kinds_of_values import GivenParams, NumberOrFormula
-from flows.language.parameters import by_name, is_symbolic, is_traced, number
+from flows.language.parameters import by_name, is_symbolic, is_traced, number, require_values
 
 from .blueprint import derived_blueprint, with_clock
 from .method import Method
@@ -27,7 +27,7 @@ def derive(
         h: The step: a number, or a formula such as `sqrt(s)` in the flow's parameters and in those of `params`.
         t0: The time of the first iterate, as a number or a formula, so that iterate k belongs to t0 + k·h. The
             default is 0, except under friction r/t, where max(r − 1, 1)·h gives Nesterov's (k − 1)/(k + r − 1).
-        params: The values of the symbols that `h` and `t0` bring.
+        params: The values of the symbols that `h` and `t0` bring. Without it they stay open.
 
     Returns:
         A method whose parameters are the flow's, the step and, if it was given, `t0`.
@@ -60,4 +60,9 @@ def derive(
     if formulas:
         blueprint = with_clock(blueprint, tuple(formulas.items()))
 
-    return Method.from_blueprint(blueprint, values | by_name(params), flow, f"{flow.name}/{scheme.name}")
+    brought = {symbol.name: symbol for symbol in blueprint.symbols if symbol.name not in values}
+    method = Method.from_blueprint(blueprint, values | brought, flow, f"{flow.name}/{scheme.name}")
+    if params is None:
+        return method
+    require_values(brought, by_name(params))
+    return method.with_params(**by_name(params))

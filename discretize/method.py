@@ -10,12 +10,22 @@ import sympy
 from flows.flow import Flow
 from flows.language import vocabulary as words
 from flows.language.kinds_of_values import Equation, GivenParams, MetricLike, Number, ParamValue
-from flows.language.parameters import Params, bind, describe, is_traced, rebind, value_of
-from flows.language.printing import display, latex, prose, text
+from flows.language.parameters import (
+    Params,
+    bind,
+    changed_values,
+    describe,
+    describe_in_latex,
+    is_traced,
+    refuse_symbols,
+    value_of,
+)
+from flows.language.printing import aligned, latex, text
 
 from .analysis.consistency import consistency_order
+from .analysis.momentum_form import momentum_form
 from .analysis.quadratics import StabilityRegion, stability_region
-from .blueprint import Blueprint, typed_blueprint
+from .blueprint import Blueprint, typed_blueprint, with_schedules
 from .recurrence import Recurrence
 from .runnable import Runnable
 from .schemes.worked_steps import WorkedSteps
@@ -26,7 +36,9 @@ class Method(Runnable):
 
     Args:
         update: One equation in `xs[k + 1]`, or a list with one equation for each sequence.
-        params: The value of each symbol, keyed by the symbol or by its name.
+        params: The value of each symbol, keyed by the symbol or by its name. A formula in `k` becomes part of the
+            recurrence. A value may be a formula in other symbols, and without `params` every scalar stays open. Such
+            a method can be analysed and proved, not run.
         start: Entries of the state at k = 0, in `x0` and `v0`. The others start at rest.
         h: The time that one step lasts, as a number or a formula in the parameters.
         t0: The time of the first iterate, so that iterate k belongs to t0 + k·h.
@@ -73,11 +85,12 @@ class Method(Runnable):
     def _fill(
         self, blueprint: Blueprint, params: GivenParams | None, flow: Flow | None, metric: MetricLike | None, name: str
     ) -> None:
-        self.blueprint = blueprint
-        self.params: Params = bind(blueprint.symbols, params, blueprint.positive)
+        self.blueprint, values = with_schedules(blueprint, params)
+        self.params: Params = bind(self.blueprint.symbols, values, self.blueprint.positive)
         self.metric = metric
         self.name = name
-        self._flow = flow
+        # With a schedule, a derived method no longer discretises its flow.
+        self._flow = flow if self.blueprint.scheme is blueprint.scheme else None
 
     @classmethod
     def from_blueprint(cls, blueprint: Blueprint, params: GivenParams, flow: Flow, name: str) -> Self:
@@ -124,7 +137,7 @@ class Method(Runnable):
         """The same recurrence with other numbers. Nothing is derived or compiled again.
 
         Args:
-            **changes: New values, by the names of their parameters.
+            **changes: New values, by the names of parameters, or of symbols in the formulas that they have.
 
         Returns:
             A new method. This one stays as it is.
@@ -140,7 +153,7 @@ class Method(Runnable):
         changed = copy.copy(self)
         vars(changed).pop("h", None)
         vars(changed).pop("t0", None)
-        changed.params = rebind(self.params, changes, self.blueprint.positive)
+        changed._fill(self.blueprint, changed_values(self.params, changes), self._flow, self.metric, self.name)
         return changed
 
     @property
@@ -164,18 +177,32 @@ class Method(Runnable):
         """The curvatures of the quadratics on which the method converges.
 
         Raises:
-            ValueError: If a coefficient depends on k or on the iterates.
+            ValueError: If a coefficient depends on k or on the iterates, or a parameter has no number.
 
         Example:
             >>> import discretize
             >>> discretize.gradient_descent(0.5).stability.intervals
             ((0.0, 4.0),)
         """
+        refuse_symbols(self.params)
         return stability_region(self.recurrence, self.params)
 
+    def latex(self) -> str:
+        r"""The update as it prints, in momentum form, and the values of its parameters as LaTeX.
+
+        Returns:
+            An `aligned` environment of amsmath, for use in math mode.
+
+        Example:
+            >>> import discretize
+            >>> print(discretize.gradient_descent(2).latex())
+            \begin{aligned}&{x}_{k + 1} = {x}_{k} - \mathrm{step}\, \nabla f({x}_{k}) \\ &\mathrm{step} = 2\end{aligned}
+        """
+        return aligned(*map(latex, momentum_form(self.blueprint, self.params)), *describe_in_latex(self.params))
+
     def __repr__(self) -> str:
-        lines = [text(equation) for equation in self.recurrence.equations]
+        lines = [text(equation) for equation in momentum_form(self.blueprint, self.params)]
         return f"{self.name}({describe(self.params)}):" + (" " if len(lines) == 1 else "\n    ") + "\n    ".join(lines)
 
     def _repr_latex_(self) -> str:
-        return display(*map(latex, self.recurrence.equations), prose(describe(self.params)))
+        return f"$${self.latex()}$$"

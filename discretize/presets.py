@@ -64,7 +64,7 @@ def gradient_descent(step: NumberOrFormula) -> Method:
     """x[k+1] = x[k] − step·∇f(x[k]): explicit Euler on the gradient flow.
 
     Args:
-        step: The step size.
+        step: The step size: a number, a formula in symbols, or a formula in `k` such as 1/(k + 1).
 
     Returns:
         The method, with the parameter `step`.
@@ -92,8 +92,11 @@ def heavy_ball(step: NumberOrFormula, momentum: NumberOrFormula, correction: Num
         momentum: The weight of the last step, which is 1 − αh.
         correction: The weight of the last change of the gradient, which is βh.
 
+    Each is a number, a formula in symbols, or a formula in `k` such as (k − 1)/(k + 2), which becomes part of the
+    recurrence and is then no parameter.
+
     Returns:
-        The method, with these three parameters.
+        The method.
 
     Raises:
         TypeError: If a value is neither a real number nor a formula.
@@ -118,8 +121,11 @@ def nesterov(step: NumberOrFormula, momentum: NumberOrFormula, correction: Numbe
         momentum: The weight of the last step, which is 1 − αh.
         correction: The weight of the last change of the gradient, which is βh.
 
+    Each is a number, a formula in symbols, or a formula in `k` such as (k − 1)/(k + 2), which becomes part of the
+    recurrence and is then no parameter.
+
     Returns:
-        The method, with these three parameters.
+        The method.
 
     Raises:
         TypeError: If a value is neither a real number nor a formula.
@@ -194,5 +200,5 @@ def ceqn(theta: NumberOrFormula, cubic: NumberOrFormula, metric: MetricLike = "h
         >>> discretize.ceqn(theta=1, cubic=2, metric="lbfgs").params
         {theta: 1, cubic: 2}
     """
-    flow = catalogue.cubic_quasi_newton(theta, cubic, metric)
+    flow = catalogue.cubic_quasi_newton(1, 1, metric)
     return _cubic_step()._replace(flow=flow).method("ceqn", theta=theta, cubic=cubic)

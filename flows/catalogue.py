@@ -5,7 +5,6 @@ import sympy
 from .flow import Flow
 from .language import vocabulary
 from .language.kinds_of_values import MetricLike, NumberOrFormula, VectorLike
-from .language.parameters import number
 from .language.vocabulary import Vector, grad, hess, norm, t, x, x0
 
 _alpha, _beta = sympy.symbols("alpha beta", real=True)
@@ -96,8 +95,8 @@ def vanishing_damping(r: NumberOrFormula = 3, beta: NumberOrFormula = 0) -> Flow
 
     Example:
         >>> import flows
-        >>> flows.vanishing_damping(r=4).form.pole
-        r
+        >>> flows.vanishing_damping()
+        vanishing_damping(beta=0, r=3): x'' + r/t*x' + grad(x) = 0
     """
     return Flow(_VANISHING, {_r: r, _beta: beta}, name="vanishing_damping")
 
@@ -136,10 +135,9 @@ def cubic_quasi_newton(theta: NumberOrFormula, cubic: NumberOrFormula, metric: M
         >>> flows.cubic_quasi_newton(theta=1, cubic=2).params
         {cubic: 2, theta: 1}
     """
-    params = {_theta: number(theta, "theta", positive=True), _cubic: cubic}
-    flow = Flow(_CUBIC, params, metric=metric, name="cubic_quasi_newton")
+    flow = Flow(_CUBIC, {_theta: 1, _cubic: 1}, metric=metric, name="cubic_quasi_newton")
     flow.positive |= {_theta}  # at θ = 0 the velocity at a minimiser is 0/0
-    return flow
+    return flow.with_params(theta=theta, cubic=cubic)
 
 
 def arc(d: VectorLike, d_dot: VectorLike) -> Flow:

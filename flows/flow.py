@@ -10,8 +10,8 @@ from .language import vocabulary as words
 from .language.algebra import Kind, parse, require
 from .language.first_order import FirstOrderForm, first_order_form
 from .language.kinds_of_values import Equation, GivenParams, MetricLike, ParamValue
-from .language.parameters import Params, bind, describe, divisors, rebind
-from .language.printing import display, latex, prose, text
+from .language.parameters import Params, bind, describe, describe_in_latex, divisors, rebind, switched_off
+from .language.printing import aligned, latex, shortened, text
 
 
 class Flow:
@@ -19,7 +19,8 @@ class Flow:
 
     Args:
         equation: An `Eq`, or a vector expression that equals zero.
-        params: The value of each symbol, keyed by the symbol or by its name.
+        params: The value of each symbol, keyed by the symbol or by its name. A value may be a formula in
+            symbols, and without `params` every scalar stays open. Such a flow can be derived and proved, not run.
         initial: The position and the velocity at the start, in `x0`, `v0` and the start time `t`.
         metric: The matrix that `flows.metric(x)` stands for: a name such as "hessian", a matrix, a function of x
             or one of `flows.metrics`.
@@ -77,7 +78,7 @@ class Flow:
         """The same equation with other numbers. Nothing is derived or compiled again.
 
         Args:
-            **changes: New values, by the names of their parameters.
+            **changes: New values, by the names of parameters, or of symbols in the formulas that they have.
 
         Returns:
             A new flow. This one stays as it is.
@@ -94,11 +95,27 @@ class Flow:
         changed.params = rebind(self.params, changes, self.positive)
         return changed
 
+    def latex(self) -> str:
+        r"""The equation and the values of its parameters as LaTeX. Terms whose parameter is 0 are left out.
+
+        Returns:
+            An `aligned` environment of amsmath, for use in math mode.
+
+        Example:
+            >>> import flows
+            >>> print(flows.heavy_ball(2).latex())
+            \begin{aligned}&\ddot x + \alpha\, \dot x + \nabla f(x) = 0 \\ &\alpha = 2\end{aligned}
+        """
+        return aligned(f"{latex(self._shown())} = 0", *describe_in_latex(self.params))
+
+    def _shown(self) -> sympy.Expr:
+        return shortened(self.equation.xreplace(switched_off(self.params, self.equation)))
+
     def __repr__(self) -> str:
-        return f"{self.name}({describe(self.params)}): {text(self.equation)} = 0"
+        return f"{self.name}({describe(self.params)}): {text(self._shown())} = 0"
 
     def _repr_latex_(self) -> str:
-        return display(f"{latex(self.equation)} = 0", prose(describe(self.params)))
+        return f"$${self.latex()}$$"
 
 
 class _Analysis(NamedTuple):

@@ -1,5 +1,6 @@
 # The public names. `__init__.py` loads each on first use, and `as` tells type checkers that it is exported.
 from .assertion import assert_contracts as assert_contracts
+from .changes import change as change
 from .checks.checking import check as check
 from .checks.energies import State as State
 from .checks.report import Report as Report

@@ -5,7 +5,7 @@ import math
 import sympy
 
 from flows import catalogue
-from flows.language.parameters import Params, substitute
+from flows.language.parameters import Params, is_symbolic, substitute
 from flows.language.vocabulary import dot, hess, metric, norm
 
 from ..blueprint import Blueprint, derived_blueprint
@@ -28,8 +28,9 @@ def consistency_order(blueprint: Blueprint, params: Params, name: str) -> float:
         on_plain = derived_blueprint(plain, scheme)
         return consistency_order(on_plain, plain.params | {on_plain.h: 1}, name)
 
-    recurrence, step, unit, params = step_family(blueprint, params, name)
-    fixed = {symbol: value for symbol, value in params.items() if symbol != step}
+    recurrence, step, unit, values, _ = step_family(blueprint, params, name)
+    # Symbols that have no number stay as they are, so the order is the one that holds for all their values.
+    fixed = {symbol: value for symbol, value in values.items() if symbol != step and not is_symbolic(value)}
     solved = {entry: substitute(formula, fixed) for entry, formula in recurrence.solved.items()}
     curve = start_curve(Recurrence(solved, recurrence.implicit, recurrence.state, {}), step, substitute(unit, fixed))
     for power in range(1, HIGHEST_ORDER):

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 
 import sympy
@@ -36,7 +37,7 @@ class Expansion:
             if power <= self.depth:
                 gathered.setdefault((power, atom), []).append(coefficient)
         sums = ((key, sympy.Add(*parts)) for key, parts in gathered.items())
-        expanded = ((key, total if total.is_Rational else sympy.expand(total)) for key, total in sums)
+        expanded = ((key, _normal(total)) for key, total in sums)
         return {key: total for key, total in expanded if total != 0}
 
     def combine(self, *scaled: tuple[sympy.Expr | int, Series]) -> Series:
@@ -116,6 +117,14 @@ class Expansion:
         return self.combine(*terms)
 
 
+def _normal(coefficient: sympy.Expr) -> sympy.Expr:
+    """A form in which a coefficient that vanishes is 0. Expanding does not show that of t/(t + 2) + 2/(t + 2) − 1."""
+    if coefficient.is_Rational:
+        return coefficient
+    has_fractions = any(p.exp.is_negative and p.base.is_Add and p.base.has(t) for p in coefficient.atoms(sympy.Pow))
+    return sympy.cancel(coefficient) if has_fractions else sympy.expand(coefficient)
+
+
 def _derivative(centre: sympy.Expr, *directions: sympy.Expr) -> sympy.Expr:
     """Derivatives are symmetric in their directions, so sorting them makes equal terms compare equal."""
     return dgrad(centre, *sorted(directions, key=hash)) if directions else grad(centre)
@@ -126,9 +135,10 @@ def _scalar_series(scalar: sympy.Expr, step: sympy.Symbol, depth: int) -> list[t
     def split(expression: sympy.Expr) -> list[tuple[sympy.Expr, sympy.Expr]]:
         return [term.as_coeff_exponent(step) for term in sympy.Add.make_args(sympy.expand(expression))]
 
-    terms = split(scalar)
+    terms = split(scalar) if scalar.has(step) else [(scalar, sympy.S.Zero)]
     if any(factor.has(step) for factor, _ in terms):
-        terms = split(sympy.series(sympy.together(scalar), step, 0, depth + 1).removeO())
+        with suppress(sympy.PoleError):  # such as sin(t/step)
+            terms = split(sympy.series(sympy.together(scalar), step, 0, depth + 1).removeO())
     if any(factor.has(step) or not power.is_Integer for factor, power in terms):
         raise ValueError(f"the coefficient {text(scalar)} has no Taylor series in {step}")
     return [(int(power), factor) for factor, power in terms]

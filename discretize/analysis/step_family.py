@@ -2,29 +2,32 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
 import sympy
+from sympy import oo
 
-from flows.language.algebra import combine, linear_terms
-from flows.language.parameters import Params, value_of
-from flows.language.vocabulary import Vector, grad, t
+from flows.language.algebra import combine, linear_terms, tidy
+from flows.language.parameters import Params, switched_off, value_of
+from flows.language.vocabulary import grad, t, v0
 
 from ..blueprint import Blueprint
 from ..recurrence import Recurrence, map_formulas
-from ..sequences import fresh_step, k, t0, xs
+from ..sequences import fresh_step, k, shift, t0, xs
 
 SCALE = sympy.Symbol("scale", positive=True)
 
 
 class StepFamily(NamedTuple):
-    """A method as a function of a step that may shrink to 0."""
+    """A method as a function of a step that may shrink to 0, with the time t in place of k in its coefficients."""
 
     recurrence: Recurrence
     step: sympy.Symbol
     unit: sympy.Expr  # one iteration lasts step·unit
     params: Params
+    delay: sympy.Expr = sympy.S.Zero  # t + delay is the time since the coefficients were infinite, if they ever were
 
 
 def step_family(blueprint: Blueprint, params: Params, name: str) -> StepFamily:
@@ -34,50 +37,91 @@ def step_family(blueprint: Blueprint, params: Params, name: str) -> StepFamily:
             raise ValueError(f"{name} has step 0, so it follows no flow")
         of_flow = {symbol: value_of(formula, params) for symbol, formula in blueprint.flow_params.items()}
         start = {t0: value_of(blueprint.t0, params)} if parent.t0 == t0 else {}
-        return _timed(parent.recurrence, parent.h, parent.t0, of_flow | {parent.h: length} | start)
-    if blueprint.h.is_Symbol:
-        return _timed(blueprint.recurrence, blueprint.h, blueprint.t0, params)
-    step = fresh_step(blueprint.symbols)
-    if change := _in_terms_of(step, blueprint):
-        kept = {symbol: value for symbol, value in params.items() if symbol not in change}
-        recurrence = map_formulas(blueprint.recurrence, change)
-        return _timed(recurrence, step, blueprint.t0.xreplace(change), kept | {step: value_of(blueprint.h, params)})
-    return StepFamily(_scaled(blueprint.recurrence, name), SCALE, blueprint.h, params | {SCALE: 1})
+        return _derived_family(parent, of_flow | {parent.h: length} | start)
+    if blueprint.scheme is not None:
+        return _derived_family(blueprint, params)
+    return _typed_family(blueprint, params, name)
 
 
-def _timed(recurrence: Recurrence, step: sympy.Symbol, start: sympy.Expr, params: Params) -> StepFamily:
-    """The family with the time in place of k in its coefficients."""
-    solved = {entry: formula.xreplace({k: (t - start) / step}) for entry, formula in _free_k(recurrence)}
-    timed = Recurrence(_bound_k(solved), recurrence.implicit, recurrence.state, recurrence.start)
-    return StepFamily(timed, step, sympy.S.One, params)
+def _derived_family(blueprint: Blueprint, params: Params) -> StepFamily:
+    return StepFamily(_in_time(blueprint.recurrence, blueprint.h, blueprint.t0), blueprint.h, sympy.S.One, params)
+
+
+def _typed_family(blueprint: Blueprint, params: Params, name: str) -> StepFamily:
+    recurrence, step, start = _as_two_step(blueprint.recurrence), blueprint.h, blueprint.t0
+    if not step.is_Symbol:
+        step = fresh_step(blueprint.symbols)
+        zeros = tuple(switched_off(params, recurrence.formulas).items())
+        change = _in_terms_of(step, blueprint.h, recurrence, zeros)
+        params = {s: value for s, value in params.items() if s not in change} | {step: value_of(blueprint.h, params)}
+        if not change:
+            # A formula such as sqrt(s) in the denominators of coefficients in t would make the series very slow.
+            changes_with_k = _in_time(recurrence, step, start).formulas.has(t)
+            unit = step if changes_with_k and not blueprint.h.is_number else blueprint.h
+            scaled = _scaled(_in_time(recurrence, unit, start), name)
+            return StepFamily(scaled, SCALE, unit, params | {SCALE: 1}, _delay(recurrence, unit, start))
+        recurrence, start = map_formulas(recurrence, change), start.xreplace(change)
+    return StepFamily(_in_time(recurrence, step, start), step, sympy.S.One, params, _delay(recurrence, step, start))
 
 
 @lru_cache(maxsize=128)
-def _in_terms_of(step: sympy.Symbol, blueprint: Blueprint) -> dict[sympy.Basic, sympy.Expr]:
-    """{s: step²} for a method with h=sqrt(s). Empty if no parameter shrinks the method as a step does."""
-    recurrence, changes = blueprint.recurrence, []
-    momentum = linear_terms(_whole_update(recurrence.solved)).get(xs[k - 1], sympy.S.Zero)
-    for symbol in sympy.ordered(blueprint.h.free_symbols & recurrence.formulas.free_symbols):
-        if recurrence.state == (xs[k], xs[k - 1]) and momentum != -1 and not momentum.has(symbol, k):
-            continue  # the friction would not shrink with this parameter
+def _as_two_step(recurrence: Recurrence) -> Recurrence:
+    """A method that keeps y[k + 1] = x[k + 1] + m·(x[k + 1] − x[k]) as one that keeps x[k − 1]. Others stay."""
+    if len(recurrence.state) != 2 or recurrence.implicit or (kept := recurrence.state[1]).base == xs:
+        return recurrence
+    new, first = shift(kept, 1), recurrence.start[xs[k]]
+    formula = shift(recurrence.solved[new], -1)
+    if formula.atoms(sympy.Indexed) != {xs[k], xs[k - 1]} or recurrence.solved[xs[k + 1]].has(new):
+        return recurrence
+    if tidy(formula.xreplace({xs[k]: first, xs[k - 1]: first}) - recurrence.start[kept]) != 0:
+        return recurrence
+    solved = {kept: formula} | {entry: other for entry, other in recurrence.solved.items() if entry != new}
+    return Recurrence(solved, (), (xs[k], xs[k - 1]), {xs[k]: first, xs[k - 1]: first})
+
+
+@lru_cache(maxsize=128)
+def _in_time(recurrence: Recurrence, duration: sympy.Expr, start: sympy.Expr) -> Recurrence:
+    """The recurrence with the time in place of k in its coefficients, where iterate k is at start + k·duration."""
+    entries = sympy.Tuple(*recurrence.solved.values()).atoms(sympy.Indexed)
+    change = {entry: entry for entry in entries} | {k: (t - start) / duration}  # indices keep their k
+    timed = {entry: formula.xreplace(change) for entry, formula in recurrence.solved.items()}
+    return replace(recurrence, solved={entry: tidy(f) if f.has(t) else f for entry, f in timed.items()})
+
+
+def _delay(recurrence: Recurrence, step: sympy.Expr, start: sympy.Expr) -> sympy.Expr:
+    """A coefficient such as 3/(k + 2) is 3·step/(t + delay).
+
+    A series in powers of step/(t − start) would be infinite at the start, and one in step/(t + delay) is not.
+    A start that is a multiple of the step has allowed for this already.
+    """
+    powers = sympy.Tuple(*recurrence.solved.values()).atoms(sympy.Pow)
+    divisors = [power.base for power in powers if power.exp.is_negative and power.base.has(k)]
+    divisors = [divisor for divisor in divisors if not divisor.has(sympy.Indexed, *step.free_symbols)]
+    if not divisors or start.has(*step.free_symbols):
+        return sympy.S.Zero
+    linear = [divisor for divisor in divisors if not divisor.diff(k).has(k)]
+    leads = [sympy.expand(divisor / divisor.diff(k) - k) for divisor in linear]
+    return sympy.Min(*leads or [1]) * step - start
+
+
+@lru_cache(maxsize=128)
+def _in_terms_of(
+    step: sympy.Symbol, duration: sympy.Expr, recurrence: Recurrence, zeros: tuple[tuple[sympy.Symbol, sympy.Expr], ...]
+) -> dict[sympy.Basic, sympy.Expr]:
+    """{s: step²} for a method whose duration is sqrt(s). Empty if no parameter shrinks the method as a step does."""
+    terms = linear_terms(_whole_update(recurrence.solved).xreplace(dict(zeros)))
+    momentum = terms.get(xs[k - 1], sympy.S.Zero)
+    correction = terms.get(grad(xs[k - 1]), sympy.S.Zero)
+    changes = []
+    for symbol in sympy.ordered(duration.free_symbols & recurrence.formulas.free_symbols):
+        friction_shrinks = momentum.has(symbol) or (momentum.is_rational_function(k) and momentum.limit(k, oo) == -1)
+        correction_shrinks = correction == 0 or correction.has(symbol)
+        if recurrence.state == (xs[k], xs[k - 1]) and not (friction_shrinks and correction_shrinks):
+            continue
         with suppress(NotImplementedError):
-            if len(roots := sympy.solve(blueprint.h - step, symbol)) == 1:
+            if len(roots := sympy.solve(duration - step, symbol)) == 1:
                 changes.append({symbol: roots[0]})
     return min(changes, key=lambda change: len(map_formulas(recurrence, change).formulas.free_symbols), default={})
-
-
-_INDEX = sympy.Dummy("index", integer=True)
-
-
-def _free_k(recurrence: Recurrence) -> list[tuple[sympy.Indexed, sympy.Expr]]:
-    """The formulas with another name for k inside indices, so that k in coefficients can be replaced alone."""
-    entries = sympy.Tuple(*recurrence.solved.values()).atoms(sympy.Indexed)
-    hidden = {entry: entry.xreplace({k: _INDEX}) for entry in entries}
-    return [(entry, formula.xreplace(hidden)) for entry, formula in recurrence.solved.items()]
-
-
-def _bound_k(solved: dict[sympy.Indexed, sympy.Expr]) -> dict[sympy.Indexed, sympy.Expr]:
-    return {entry: formula.xreplace({_INDEX: k}) for entry, formula in solved.items()}
 
 
 def _whole_update(solved: Mapping[sympy.Indexed, sympy.Expr]) -> sympy.Expr:
@@ -89,8 +133,11 @@ def _whole_update(solved: Mapping[sympy.Indexed, sympy.Expr]) -> sympy.Expr:
 
 
 def _scaled(recurrence: Recurrence, name: str) -> Recurrence:
-    """A typed-in method that names no step: shrink its gradient terms and, if it has momentum, its friction."""
-    if recurrence.state not in ((xs[k],), (xs[k], xs[k - 1])) or any(f.has(k) for _, f in _free_k(recurrence)):
+    """A typed-in method that names no step: shrink its gradient terms and, if it has momentum, its friction.
+
+    Its coefficients keep their course in time, so they change less and less from one step to the next.
+    """
+    if recurrence.state not in ((xs[k],), (xs[k], xs[k - 1])):
         raise ValueError(f"cannot tell what the step of {name} is; pass its symbol as Method(..., h=symbol)")
     order = len(recurrence.state)
 
@@ -103,7 +150,5 @@ def _scaled(recurrence: Recurrence, name: str) -> Recurrence:
         coasting = 2 * xs[k] - xs[k - 1]
         friction = combine({atom: c for atom, c in linear_terms(update).items() if atom.is_Indexed}) - coasting
         solved[xs[k + 1]] += (SCALE - 1) * friction
-    start = {
-        entry: shrink(begin).replace(Vector("v0"), SCALE * Vector("v0")) for entry, begin in recurrence.start.items()
-    }
+    start = {entry: shrink(begin).replace(v0, SCALE * v0) for entry, begin in recurrence.start.items()}
     return Recurrence(solved, recurrence.implicit, recurrence.state, start)

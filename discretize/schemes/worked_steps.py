@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import sympy
 
-from flows.language.printing import display, latex, prose, text
+from flows.language.printing import display, latex, prose, shortened, text
 
 
 @dataclass(frozen=True)
@@ -24,11 +24,18 @@ class WorkedSteps:
         return len(self.steps)
 
     def __repr__(self) -> str:
-        return "\n".join(f"{remark}:" + "".join(f"\n    {text(e)}" for e in equations) for remark, equations in self)
+        blocks = ([f"{remark}:", *(f"    {text(_shown(e))}" for e in equations)] for remark, equations in self)
+        return "\n".join(line for block in blocks for line in block)
 
     def _repr_latex_(self) -> str:
-        blocks = ([prose(f"{remark}:"), *(rf"\quad {latex(e)}" for e in equations)] for remark, equations in self)
-        return display(*(line for block in blocks for line in block))
+        lines = []
+        for remark, equations in self:
+            lines += [prose(f"{remark}:"), *(rf"\quad {latex(_shown(equation))}" for equation in equations)]
+        return display(*lines)
+
+
+def _shown(equation: sympy.Equality) -> sympy.Equality:
+    return equal(shortened(equation.lhs), shortened(equation.rhs))
 
 
 def equal(left: sympy.Expr, right: sympy.Expr | int = 0) -> sympy.Equality:

@@ -10,7 +10,7 @@ from .isolation import isolate
 from .printing import text
 from .vocabulary import Vector, dot, grad, hess, norm, t, x
 
-_SMOOTH = (sympy.exp, sympy.log, sympy.sin, sympy.cos, sympy.sinh, sympy.cosh, sympy.tanh, sympy.atan)
+SMOOTH_FUNCTIONS = (sympy.exp, sympy.log, sympy.sin, sympy.cos, sympy.sinh, sympy.cosh, sympy.tanh, sympy.atan)
 _JUST_AFTER_ZERO = sympy.Float(1e-100)
 _UNDECIDED = sympy.Dummy()  # a choice that depends on the values of parameters
 
@@ -93,7 +93,7 @@ def _hessian_damping(friction: sympy.Expr) -> sympy.Expr:
         return sympy.S.Zero
     calls = [call for call in beta.atoms(sympy.core.function.Application) if call.has(t)]
     roots = [power for power in beta.atoms(sympy.Pow) if power.has(t) and not power.exp.is_Integer]
-    return beta if all(isinstance(call, _SMOOTH) for call in calls) and not roots else sympy.S.Zero
+    return beta if all(isinstance(call, SMOOTH_FUNCTIONS) for call in calls) and not roots else sympy.S.Zero
 
 
 def _pole(friction: sympy.Expr) -> sympy.Expr:

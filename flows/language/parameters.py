@@ -10,9 +10,11 @@ from typing import Any, TypeGuard, cast
 
 import sympy
 
+from .algebra import reduce_coefficient
 from .floats import fraction
 from .irrationals import put_in, round_irrationals
 from .kinds_of_values import GivenParams, Number, NumberOrFormula, ParamValue, Scalar
+from .printing import is_long, latex, shortened, text
 from .quick_values import is_quick, quick_value
 from .vocabulary import Vector
 
@@ -49,10 +51,31 @@ def is_symbolic(value: object) -> TypeGuard[sympy.Expr]:
     return isinstance(value, sympy.Expr) and bool(value.free_symbols)
 
 
+def is_open(symbol: sympy.Symbol, value: object) -> bool:
+    """Whether a parameter stands for itself."""
+    return isinstance(value, sympy.Symbol) and value.name == symbol.name
+
+
 def refuse_symbols(params: Params) -> None:
+    """Raise if a parameter has no number yet."""
     for symbol, value in params.items():
+        if is_open(symbol, value):
+            raise ValueError(f"{_no_value(symbol.name)}, or call with_params({symbol}=...)")
         if is_symbolic(value):
-            raise ValueError(f"the parameter {symbol} has no value, only the formula {value}; give it a number")
+            missing = ", ".join(f"{name}=..." for name in sorted(map(str, value.free_symbols)))
+            raise ValueError(
+                f"the parameter {symbol} has no value, only the formula {value}; call with_params({missing})"
+            )
+
+
+def _no_value(name: str) -> str:
+    return f"the parameter {name} has no value; pass params={{{name!r}: ...}}"
+
+
+def require_values(names: Iterable[str], values: Mapping[str, ParamValue]) -> None:
+    for name in names:
+        if name not in values:
+            raise ValueError(f"{_no_value(name)}, or params={{{name}: {name}}} to leave the symbol open")
 
 
 def number(value: NumberOrFormula, name: str, *, minimum: float | None = None, positive: bool = False) -> Scalar:
@@ -118,14 +141,17 @@ def substitute(expression: sympy.Expr, params: Params, within: sympy.Basic | Non
 
 
 def value_of(expression: sympy.Expr, params: Params) -> Any:
-    """The number that a scalar expression in the parameters stands for. It is traced if they are."""
+    """What a scalar expression in the parameters stands for: a number, or a tracer or a formula if they are."""
     if expression in params:
         return params[expression]
     used = {symbol: params[symbol] for symbol in expression.free_symbols}
     if any(map(is_traced, used.values())):
         return sympy.lambdify(list(used), expression, "jax", dummify=True)(*used.values())
     if any(map(is_symbolic, used.values())):
-        return substitute(expression, used)
+        values = {symbol: exact_value(value) for symbol, value in used.items()}
+        if is_symbolic(formula := reduce_coefficient(put_in(expression, values))):
+            return formula
+        expression, used = formula, {}
     exact = quick_value(expression, used) if is_quick(expression) else substitute(expression, used)
     return int(exact) if exact.denominator == 1 else float(exact)
 
@@ -137,21 +163,27 @@ def by_name(given: GivenParams | None) -> dict[str, ParamValue]:
 
 
 def bind(symbols: Iterable[sympy.Symbol], given: GivenParams | None, positive: Collection[sympy.Expr] = ()) -> Params:
-    """Give each symbol its value from a mapping keyed by symbols or by their names.
+    """Give each symbol its value from a mapping keyed by symbols or by their names. With no mapping, scalars stay open.
 
     SymPy has simplified the equation by what each symbol is declared to be, so its value must be that. Only a
     positive symbol may be 0 too, which switches a term off, unless it is among the expressions in `positive`.
     """
-    values: dict[str, Any] = by_name(given)
-    params: Params = {}
     symbols = list(symbols)
     names = [symbol.name for symbol in symbols]
-    for symbol, name in zip(symbols, names, strict=True):
-        if names.count(name) > 1:
-            raise ValueError(f"two different symbols are both named {name!r}; create the symbol once")
-        if name not in values:
-            raise ValueError(f"the parameter {name} has no value; pass params={{{name!r}: ...}}")
-        value = values.pop(name)
+    if len(set(names)) < len(names):
+        raise ValueError(
+            f"two different symbols are both named {max(names, key=names.count)!r}; create the symbol once"
+        )
+    values: dict[str, Any] = by_name(given)
+    if given is None:
+        if vectors := [symbol.name for symbol in symbols if isinstance(symbol, Vector)]:
+            raise ValueError(_no_value(vectors[0]))
+        values = dict(zip(names, symbols, strict=True))
+    require_values(names, values)
+
+    params: Params = {}
+    for symbol in symbols:
+        value = values.pop(symbol.name)
         params[symbol] = value if isinstance(symbol, Vector) else _as_declared(symbol, value, symbol in positive)
     if values:
         raise ValueError(f"there is no parameter {next(iter(values))!r}; the parameters are {names}")
@@ -163,14 +195,28 @@ def bind(symbols: Iterable[sympy.Symbol], given: GivenParams | None, positive: C
 
 def _as_declared(symbol: sympy.Symbol, value: NumberOrFormula, positive: bool) -> Scalar | sympy.Expr:
     if is_symbolic(value):
-        return exact_value(value)
+        refuse_contradiction(symbol, value, positive)
+        return value if is_open(symbol, value) else exact_value(value)
     value = number(value, symbol.name, minimum=0 if symbol.is_nonnegative else None, positive=positive)
     for fact in _declarations(symbol):
         if not is_traced(value) and not getattr(rational(value), f"is_{fact}"):
-            raise ValueError(
-                f"{symbol.name} is declared with {fact}=True, but got {value}; change the value or the declaration"
-            )
+            raise ValueError(_against_declaration(symbol, fact, value))
     return value
+
+
+def refuse_contradiction(symbol: sympy.Symbol, formula: sympy.Expr, positive: bool) -> None:
+    """Raise if no value of a formula is what the symbol is declared to be, as far as SymPy can tell."""
+    if positive and formula.is_positive is False:
+        raise ValueError(f"{symbol} must be positive, got {formula}")
+    if symbol.is_nonnegative and formula.is_nonnegative is False:
+        raise ValueError(f"{symbol} must be at least 0, got {formula}")
+    for fact in _declarations(symbol):
+        if getattr(formula, f"is_{fact}") is False:
+            raise ValueError(_against_declaration(symbol, fact, formula))
+
+
+def _against_declaration(symbol: sympy.Symbol, fact: str, value: NumberOrFormula) -> str:
+    return f"{symbol.name} is declared with {fact}=True, but got {value}; change the value or the declaration"
 
 
 @lru_cache(maxsize=4096)
@@ -189,24 +235,68 @@ def _require_positive(expression: sympy.Expr, params: Params) -> None:
 
 def divisors(formulas: sympy.Basic, symbols: Iterable[sympy.Symbol]) -> frozenset[sympy.Expr]:
     """The positive symbols at whose 0 a formula is not defined, such as the mass in front of x''."""
+    return frozenset(s for s in symbols if s.is_positive and is_undefined(formulas, {s: sympy.S.Zero}))
 
-    def divides(symbol: sympy.Symbol) -> bool:
-        try:
-            return bool(formulas.xreplace({symbol: sympy.S.Zero}).has(sympy.zoo, sympy.nan))
-        except (TypeError, ValueError):  # SymPy refuses to compare with 1/0
-            return True
 
-    return frozenset(symbol for symbol in symbols if symbol.is_positive and divides(symbol))
+def is_undefined(formulas: sympy.Basic, values: Mapping[sympy.Symbol, sympy.Expr]) -> bool:
+    try:
+        return bool(formulas.xreplace(values).has(sympy.zoo, sympy.nan))
+    except (TypeError, ValueError):  # SymPy refuses to compare with 1/0
+        return True
 
 
 def rebind(params: Params, changes: Mapping[str, ParamValue], positive: Collection[sympy.Expr]) -> Params:
-    return bind(params, by_name(params) | dict(changes), positive)
+    return bind(params, changed_values(params, changes), positive)
+
+
+def changed_values(params: Params, changes: Mapping[str, ParamValue]) -> dict[str, ParamValue]:
+    """The values by name after some changes. A change may also name a symbol in the formulas that are values."""
+    values = by_name(params)
+    formulas = {name: value for name, value in values.items() if is_symbolic(value)}
+    if not formulas:
+        return values | dict(changes)
+    # A parameter that has a value hides a symbol of the same name.
+    hidden = {symbol.name for symbol, value in params.items() if not is_open(symbol, value)}
+    inner = {s for formula in formulas.values() for s in formula.free_symbols if s.name in changes.keys() - hidden}
+    filled = {name: _filled_in(formula, inner, changes) for name, formula in formulas.items() if name not in changes}
+    consumed = {symbol.name for symbol in inner} - values.keys()
+    return values | filled | {name: value for name, value in changes.items() if name not in consumed}
+
+
+def _filled_in(formula: sympy.Expr, changed: set[sympy.Symbol], changes: Mapping[str, ParamValue]) -> ParamValue:
+    used = bind(formula.free_symbols, {s.name: changes[s.name] if s in changed else s for s in formula.free_symbols})
+    if any(map(is_traced, used.values())):
+        refuse_symbols(used)
+        return value_of(formula, used)
+    return put_in(formula, {symbol: exact_value(value) for symbol, value in used.items()})
+
+
+def switched_off(params: Params, formulas: sympy.Basic) -> dict[sympy.Symbol, sympy.Expr]:
+    """{symbol: 0} for the scalars whose value is 0, unless the formulas are not defined there."""
+    scalars = {symbol: value for symbol, value in params.items() if not isinstance(symbol, Vector)}
+    zeros = {symbol: sympy.S.Zero for symbol, value in scalars.items() if isinstance(value, Number) and value == 0}
+    return {} if is_undefined(formulas, zeros) else zeros
 
 
 def describe(params: Params) -> str:
+    """The parameters as `a=1, b=0.5`, with six digits of long numbers."""
+
     def show(value: ParamValue) -> str:
         if isinstance(value, float):
             return f"{value:.6g}"
-        return str(value) if isinstance(value, int | Fraction) or is_symbolic(value) else "…"
+        if isinstance(value, int | Fraction):
+            return f"{float(value):.6g}" if is_long(sympy.Rational(value)) and value.denominator > 1 else str(value)
+        return text(shortened(value)) if is_symbolic(value) else "…"
 
-    return ", ".join(f"{symbol}={show(value)}" for symbol, value in params.items())
+    return ", ".join(f"{s}" if is_open(s, value) else f"{s}={show(value)}" for s, value in params.items())
+
+
+def describe_in_latex(params: Params) -> list[str]:
+    """One line of LaTeX with the values of the scalars, or none if no scalar has one."""
+    shown = []
+    for symbol, value in params.items():
+        if isinstance(symbol, Vector) or is_traced(value) or is_open(symbol, value):
+            continue
+        short = sympy.Float(value, 6) if isinstance(value, float) else shortened(exact_value(value))
+        shown.append(f"{latex(symbol)} = {latex(short)}")
+    return [r",\quad ".join(shown)] if shown else []

@@ -112,7 +112,9 @@ def test_a_typed_method_has_the_modified_flow_of_its_preset():
 @pytest.mark.parametrize(
     ("method", "message"),
     [
-        (derive(flows.vanishing_damping(), schemes.look_ahead, 0.1), "constant coefficients"),
+        (discretize.gradient_descent(sympy.Min(1, 3 / (k + 1))), "not smooth in time"),
+        (discretize.gradient_descent(2 + (-1) ** k), "not smooth in time"),
+        (discretize.Method(sympy.Eq(xs[k + 1], xs[k] - h * sympy.sin(k) * grad(xs[k])), {h: 1}, h=h), "no Taylor"),
         (discretize.ceqn(1, 1), "depends on the iterates"),
         (discretize.gradient_descent(0), "step 0"),
         (discretize.Method(sympy.Eq(xs[k + 1], xs[k] / 2 - grad(xs[k]))), "no differential equation"),
@@ -121,3 +123,75 @@ def test_a_typed_method_has_the_modified_flow_of_its_preset():
 def test_methods_without_a_modified_flow_are_refused(method, message):
     with pytest.raises(ValueError, match=message):
         modified_flow(method)
+
+
+def typed_nesterov(step, params, **clock):
+    ahead = xs[k] + (k - 1) / (k + 2) * (xs[k] - xs[k - 1])
+    return discretize.Method(sympy.Eq(xs[k + 1], ahead - step * grad(ahead)), params, **clock)
+
+
+def nesterov_in_two_sequences(length):
+    y = sympy.IndexedBase("y")
+    update = [
+        sympy.Eq(xs[k + 1], y[k] - h**2 * grad(y[k])),
+        sympy.Eq(y[k + 1], xs[k + 1] + k / (k + 3) * (xs[k + 1] - xs[k])),
+    ]
+    return discretize.Method(update, {h: length}, h=h)
+
+
+@pytest.mark.parametrize(
+    ("method", "time"),
+    [
+        (derive(flows.vanishing_damping(), schemes.look_ahead, 0.1), t),
+        (typed_nesterov(h**2, {h: 0.1}, h=h, t0=2 * h), t),
+        (typed_nesterov(h**2, {h: 0.1}, h=h), t + 2 * h),
+        (nesterov_in_two_sequences(0.1), t + 2 * h),
+        (discretize.nesterov(0.01, (k - 1) / (k + 2)), t + 2 * h),
+    ],
+    ids=["derived", "typed with t0", "typed", "two sequences", "preset"],
+)
+def test_nesterovs_method_has_its_high_resolution_flow(method, time):
+    # By hand: (1 − 3h/2t) x'' + (3/t) x' + ∇f + h ∇²f x' = O(h²), divided by its first factor.
+    v, gain = x.diff(t), 1 + 3 * h / (2 * time)
+    limit = x.diff(t, 2) + 3 / time * v + grad(x)
+    sharper = x.diff(t, 2) + gain * (3 / time * v + grad(x)) + h * hess(x) * v
+    for order, expected in enumerate([limit, sharper]):
+        flow = modified_flow(method, order)
+        values = {symbol: value for symbol, value in flow.params.items() if symbol != h}
+        assert sympy.cancel(flow.equation.xreplace(values) - expected) == 0
+    assert method.consistency_order == 1
+
+
+@pytest.mark.parametrize(("scheme", "order"), [(schemes.look_ahead, 2), (schemes.explicit_euler, 1)])
+def test_under_vanishing_damping_each_order_gains_one_from_a_fixed_start(scheme, order):
+    options = {"t0": 1, "v0": [1, 0, -2], "against": lambda method: modified_flow(method, order)}
+    measured = convergence_order(flows.vanishing_damping(), scheme, PROBLEM, PROBLEM.x0, 2, **options)
+    assert measured == pytest.approx(order + 1, abs=0.15)
+
+
+S = sympy.Symbol("s", positive=True)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda length: derive(flows.vanishing_damping(), schemes.look_ahead, length),
+        lambda length: typed_nesterov(S, {S: length**2}),
+    ],
+    ids=["derived", "typed with no h"],
+)
+def test_from_rest_nesterov_follows_its_flow_to_nearly_second_order(build):
+    """The error is h² log(1/h), since the first steps are as long as the time that has passed."""
+    errors = []
+    for n in (32, 256):
+        method = build(1 / n)
+        errors.append(compare(method, PROBLEM, PROBLEM.x0, 2 * n, flow=modified_flow(method)).max_error)
+    assert 1.65 < np.log(errors[0] / errors[1]) / np.log(8) < 2
+
+
+def test_a_falling_step_has_a_modified_flow():
+    # On x²/2 the iterates are Π(1 − c/(k + 1)), and the flow x' = −c x/(t + 1) has the solution (t + 1)^−c.
+    method = discretize.gradient_descent(0.1 / (k + 1))
+    gaps = [compare(method, bowl, 1.0, 20, flow=modified_flow(method, order)) for order in (0, 1)]
+    np.testing.assert_allclose(gaps[0].path.xs, (np.arange(21) + 1.0) ** -0.1, rtol=1e-8)
+    assert gaps[1].max_error < gaps[0].max_error / 3

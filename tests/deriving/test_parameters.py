@@ -6,10 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.optimize
 import sympy
 
 import discretize
 import flows
+import lyapunov
 from discretize import Method, derive, k, schemes, xs
 from flows import Flow, grad, hess, t, x
 
@@ -203,7 +205,7 @@ def test_a_formula_for_the_step_may_bring_its_own_parameter():
     np.testing.assert_allclose(*(discretize.run(each, q, 1.0, 10).xs for each in (method, vanishing())), rtol=1e-13)
     assert method.consistency_order == vanishing().consistency_order
     with pytest.raises(ValueError, match="s has no value; pass params="):
-        vanishing(h=sympy.sqrt(s))
+        vanishing(h=sympy.sqrt(s), params={})
     with pytest.raises(ValueError, match="scalar parameters alone"):
         vanishing(h=1 / (k + 1))
 
@@ -214,3 +216,48 @@ def test_a_parameter_may_be_a_symbol_but_cannot_be_run():
     assert {symbol.name: value for symbol, value in method.params.items()}["step"] == 2 - q
     with pytest.raises(ValueError, match="step has no value, only the formula 2 - q"):
         discretize.run(method, lambda z: z**2, 1.0, 1)
+
+
+def test_without_params_the_symbols_stay_open():
+    flow = Flow(x.diff(t, 2) + mu * v + grad(x))
+    assert flow.params == {mu: mu} and descent(s, None).params == {s: s}
+    assert lyapunov.Energy(mu * flows.gap(x)).expression == mu * flows.gap(x)
+    method = derive(flow, schemes.semi_implicit, h=sympy.sqrt(s))
+    assert (method.h, method.flow.params, method.consistency_order) == (sympy.sqrt(s), {mu: mu}, 1)
+    assert first_step(method.with_params(mu=1, s=0.25)) == 0.25
+
+
+def test_the_clock_and_the_flow_of_a_method_may_be_formulas():
+    method = derive(flows.vanishing_damping(mu + 3), schemes.look_ahead, h=s)
+    assert (method.h, method.t0) == (s, s * (mu + 2))
+    preset = discretize.nesterov(2 * s, 1 - mu)
+    assert preset.h == sympy.sqrt(2 * s) and list(preset.flow.params.values()) == [mu / sympy.sqrt(2 * s), 0]
+    assert discretize.heavy_ball(h**2, 1 - h).consistency_order == 1
+
+
+def test_with_params_gives_values_to_the_symbols_in_formulas():
+    family = discretize.triple_momentum(mu**2, 1)
+    assert family.with_params(mu=0.5).params == discretize.triple_momentum(0.25, 1).params
+    assert first_step(discretize.gradient_descent(s * mu).with_params(s=0.5).with_params(mu=0.5)) == 0.25
+    slope = jax.grad(lambda value: discretize.run(discretize.gradient_descent(s**2).with_params(s=value), q, 1.0, 1).x)
+    assert slope(0.25) == pytest.approx(-0.5)
+    with pytest.raises(ValueError, match="mu must be at least 0"):
+        family.with_params(mu=-1)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda method: discretize.run(method, q, 1.0, 1),
+        lambda method: discretize.minimize(method, q, 1.0),
+        lambda method: discretize.compare(method, q, 1.0, 1),
+        lambda method: flows.simulate(method.flow, q, 1.0, 1),
+        lambda method: flows.sweep(method, q, 1.0, {"h": [0.1, 0.2]}, steps=1),
+        lambda method: scipy.optimize.minimize(q, np.ones(1), method=discretize.as_scipy(method)),
+        lambda method: discretize.as_optax(method).init(jnp.ones(1)),
+        lambda method: method.stability,
+    ],
+)
+def test_what_needs_numbers_names_the_open_symbol(use):
+    with pytest.raises(ValueError, match="mu has no value; pass params="):
+        use(derive(Flow(x.diff(t, 2) + mu * v + grad(x)), schemes.semi_implicit, h=0.1))

@@ -147,7 +147,10 @@ def test_typed_recurrences_start_at_rest_and_match_a_loop(update, ahead):
         (lambda: Method(sympy.Eq(xs[2 * k], xs[k])), "k plus or minus"),
         (lambda: Method(sympy.Eq(xs[k + 1], xs[k - 100])), "looks back at most"),
         (lambda: Method(sympy.Eq(xs[k + 1], xs[k] - 1)), "added to a vector"),
-        (lambda: Method(sympy.Eq(xs[k + 1], xs[k] - step * grad(xs[k]))), "step has no value"),
+        (lambda: Method(sympy.Eq(xs[k + 1], xs[k] - step * grad(xs[k])), {}), "step has no value"),
+        (lambda: discretize.gradient_descent(-1 / (k + 1)), "step must be at least 0"),
+        (lambda: discretize.gradient_descent(xs[k]), "scalar parameters alone"),
+        (lambda: discretize.heavy_ball(1 / k, 0.5), "infinite at k = 0"),
         (lambda: Method(sympy.Eq(xs[k + 1], xs[k] - grad(x))), "cannot use x"),
         (lambda: derive(FLOW, schemes.semi_implicit, 0), "h must be positive"),
         (lambda: derive(flows.vanishing_damping(), schemes.look_ahead, 0.1, t0=0), "t0 must be positive"),
@@ -185,3 +188,24 @@ def test_implicit_euler_with_a_shifted_gradient_runs_and_is_proved():
     assert result.x == pytest.approx(np.linalg.matrix_power(inverse, 10)[0, 0], abs=1e-12)
     proof = lyapunov.assert_contracts(method, lyapunov.StronglyConvex(1, 10))
     assert lyapunov.check(result, proof.energy, factor=proof.factor)
+
+
+def test_a_preset_takes_a_formula_in_k():
+    preset = discretize.nesterov(0.04, (own_k - 1) / (own_k + 2))
+    ahead = extrapolated((k - 1) / (k + 2), correction)
+    assert preset.update == Method(sympy.Eq(xs[k + 1], ahead - step * grad(ahead))).update
+    assert preset.params == {step: 0.04, correction: 0} and preset.flow is None and preset.h == 0.2
+    assert discretize.nesterov(0.04, 0.5).with_params(momentum=(k - 1) / (k + 2)).update == preset.update
+    loop = inertial_loop(wavy_gradient, START, 30, 0.04, lambda i: (i - 1) / (i + 2), ahead=True)
+    np.testing.assert_allclose(run(preset, wavy, START, 30).xs, loop, rtol=0, atol=1e-12)
+
+
+def test_a_formula_in_k_may_bring_a_parameter():
+    falling = discretize.heavy_ball(alpha / (k + 1), 0.5)
+    with pytest.raises(ValueError, match="alpha has no value"):
+        run(falling, bowl, 1.0, 5)
+    before = now = 1.0
+    for i in range(5):
+        before, now = now, now + 0.5 * (now - before) - 0.3 / (i + 1) * now
+    result = run(falling.with_params(alpha=0.3), bowl, 1.0, 5)
+    assert result.x == pytest.approx(now, rel=1e-12) and result.ts.tolist() == [0, 1, 2, 3, 4, 5]

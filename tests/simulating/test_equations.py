@@ -45,7 +45,6 @@ def test_a_jumping_hessian_coefficient_keeps_its_hessian():
         (grad(x), "order 0"),
         (x.diff(t, 3) + grad(x), "order 3"),
         (v + sympy.Function("c")(t) * grad(x), "undefined function"),
-        (v + a * grad(x), "parameter a has no value"),
         (v + sympy.Symbol("t", positive=True) * grad(x), r"own Symbol\('t'\)"),
         (v + sympy.oo * grad(x), "not real and finite"),
     ],
@@ -67,6 +66,8 @@ def test_the_users_own_t_is_ours_or_is_refused():
     ("params", "error", "message"),
     [
         ({a: 1, "c": 2}, ValueError, "no parameter 'c'"),
+        ({}, ValueError, "a has no value.*params={a: a}"),
+        ({a: -b}, ValueError, "a must be at least 0"),
         ({a: float("nan")}, ValueError, "a must be finite"),
         ({a: -1}, ValueError, "a must be at least 0"),
         ({a: "1"}, TypeError, "a must be a real number"),
@@ -118,6 +119,7 @@ def test_a_fresh_process_keeps_float32_and_still_simulates_in_float64():
 import sys, flows, discretize, lyapunov
 method = discretize.derive(flows.hessian_damped(1, 0.2), discretize.schemes.look_ahead, 0.1)
 lyapunov.theorem(method, lyapunov.StronglyConvex(1, 2)), method.stability, discretize.modified_flow(method)
+lyapunov.change(flows.norm(discretize.xs[discretize.k]) ** 2, method), method.latex()
 assert not {"jax", "matplotlib"} & set(sys.modules)
 import math, jax.numpy as jnp
 path = flows.simulate(flows.gradient_flow(), lambda x: x**2 / 2, 1, t1=1, rtol=1e-10)

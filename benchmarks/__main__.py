@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import importlib
 import json
+import statistics
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ SUITES = {
     "sweep": "sweep.rows",
     "scaling": "scaling.rows",
     "proofs": "proofs.rows",
+    "theorems": "theorems.rows",
     "logistic": "logistic.rows",
     "cutest": "cutest.rows",
 }
@@ -24,7 +26,7 @@ HEADER = ("verb", "case", "peer", "ours", "warm ratio", "cold ratio", "error, ou
 
 
 def _work(suite: str, data: str | None) -> None:
-    if suite != "proofs":
+    if suite not in ("proofs", "theorems"):
         import jax
 
         jax.config.update("jax_enable_x64", True)  # for the peers
@@ -55,7 +57,7 @@ def _show(row: Row) -> None:
         row.case,
         row.peer,
         f"{1000 * row.warm[0]:.3g} ms",
-        f"{row.ratio:.2f}",
+        f"{row.ratio:.2f}" if row.peer else "",
         cold,
         error,
         f"{row.peak_mb:.0f}",
@@ -64,6 +66,10 @@ def _show(row: Row) -> None:
 
 
 def _summarise(group: str, rows: list[Row]) -> None:
+    if not rows[0].peer:
+        times = [row.warm[0] for row in rows]
+        median, longest = f"**{1000 * statistics.median(times):.3g} ms**", f"at most {max(times):.1f} s"
+        return _line(f"**{group}**", f"median of {len(rows)}", "", median, "", "", "", "", longest)
     warm, cold = [row.ratio for row in rows], [row.cold[1] / row.cold[0] for row in rows if row.cold]
     means = (f"**{geometric_mean(ratios):.2f}**" if ratios else "" for ratios in (warm, cold))
     note = f"warm from {min(warm):.2f} to {max(warm):.2f}"

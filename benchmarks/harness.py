@@ -1,5 +1,6 @@
 """Timing two implementations side by side, and the rows of the table."""
 
+import math
 import re
 import statistics
 import time
@@ -11,12 +12,12 @@ from typing import Any
 
 @dataclass
 class Row:
-    """One comparison. Times are seconds, and each pair is (ours, the peer's)."""
+    """One comparison. Times are seconds, and each pair is (ours, the peer's). Some rows have no peer."""
 
     verb: str
     case: str
     peer: str
-    warm: tuple[float, float]
+    warm: tuple[float, float | None]
     cold: tuple[float, float] | None = None
     error: tuple[float, float] | None = None
     note: str = ""
@@ -26,7 +27,7 @@ class Row:
     @property
     def ratio(self) -> float:
         """How many times faster we are, warm."""
-        return self.warm[1] / self.warm[0]
+        return math.nan if self.warm[1] is None else self.warm[1] / self.warm[0]
 
 
 def once(call: Callable[[], Any]) -> tuple[float, Any]:

@@ -4,7 +4,7 @@ import math
 import warnings
 
 import numpy as np
-from autolyap import IterationIndependent, SolverOptions, algorithms, problemclass
+from autolyap import IterationDependent, IterationIndependent, SolverOptions, algorithms, problemclass
 from autolyap.problemclass.base import _FunctionInterpolationCondition
 from autolyap.problemclass.indices import _InterpolationIndices
 from scipy.optimize import minimize
@@ -75,6 +75,20 @@ def factor(algorithm, problem):
 def confirms(algorithm, problem, claimed):
     """The nearest that the peer has to verifying: one solve at the claimed factor."""
     return _call(IterationIndependent.search_lyapunov, algorithm, problem, rho=claimed)["status"] == "feasible"
+
+
+def nesterov_constant(steps):
+    """C in f − f* ≤ C·|x0 − x*|² after so many steps of Nesterov's method, by a chain of energies."""
+    algorithm = algorithms.NesterovFastGradientMethod(1.0)
+    problem = problemclass.InclusionProblem([problemclass.SmoothConvex(1.0)])
+    Q_0, q_0 = IterationDependent.get_parameters_distance_to_solution(algorithm, 0, i=1, j=2)
+    Q_K, q_K = IterationDependent.get_parameters_function_value_suboptimality(algorithm, steps, j=2)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        found = IterationDependent.search_lyapunov(
+            problem, algorithm, steps, Q_0, Q_K, q_0=q_0, q_K=q_K, solver_options=_CLARABEL, verbosity=0
+        )
+    return found["c_K"]
 
 
 def tune(problem, L, target, most):

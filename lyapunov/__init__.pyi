@@ -9,6 +9,7 @@ from .classes import (
     FunctionClass as FunctionClass,
     PolyakLojasiewicz as PolyakLojasiewicz,
     QuasarConvex as QuasarConvex,
+    Smooth as Smooth,
     StronglyConvex as StronglyConvex,
     StronglyQuasiconvex as StronglyQuasiconvex,
     p as p,
@@ -17,8 +18,9 @@ from .classes import (
 from .energy import Energy as Energy
 from .proofs.certificate import Certificate as Certificate
 from .proofs.certifying import certify as certify, load as load
-from .proofs.counterexample import Counterexample as Counterexample
-from .proofs.regions import Region as Region, region as region
-from .proofs.tuning import Tuned as Tuned, tune as tune
-from .proofs.verifier import InvalidProof as InvalidProof
+from .proofs.kernel.statement import InvalidProof as InvalidProof
+from .proofs.refute.counterexample import Counterexample as Counterexample
+from .explore.regions import Region as Region, region as region
+from .explore.tuning import Tuned as Tuned, tune as tune
+from .bounds import C as C, total as total
 from .published.theorems import Theorem as Theorem, theorem as theorem

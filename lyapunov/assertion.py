@@ -10,7 +10,8 @@ from flows.flow import Flow
 def assert_contracts(subject: Any, *arguments: Any, **options: Any) -> Any:
     """`certify(method_or_flow, function_class, ...)` or `check(trajectory, energy, ...)`, which must succeed.
 
-    "undecided" fails too. Returns the certificate or the report.
+    Every option of those is passed on, such as `bound=`, and for a proof `t0=` and `for_all=`. "undecided" fails too.
+    Returns the certificate or the report.
     """
     __tracebackhide__ = True  # pytest then points at the caller
     # Looked up on the package, which loads only the side that is needed.

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import sympy
 
 from flows.language.algebra import Kind, parse, require
-from flows.language.parameters import Params, number, rational
+from flows.language.parameters import Params, exact_value, is_symbolic, number, rational
 from flows.language.vocabulary import Vector, dot, gap, grad, norm, x_star
 
 p, q = Vector("p"), Vector("q")
@@ -20,8 +20,11 @@ class FunctionClass:
     """The functions for which each expression is non-negative at all points `p` and `q`.
 
     Write the expressions with `grad`, `gap`, `dot`, `norm` and `x_star`, as a list or as a mapping from names.
-    gap(p) ≥ 0 is always included.
+    gap(p) ≥ 0 is always included. Any further symbol needs a range in the `for_all` of `certify`.
     """
+
+    consequences: frozenset[str] = frozenset()  # the inequalities that follow from the others
+    technical: frozenset[str] = frozenset()  # those that a readable proof does without, if it can
 
     def __init__(self, inequalities: Mapping[str, Any] | Sequence[Any], name: str = "FunctionClass") -> None:
         if not isinstance(inequalities, Mapping | Sequence) or isinstance(inequalities, str):
@@ -33,7 +36,8 @@ class FunctionClass:
         written = {str(label): _read(inequality, str(label)) for label, inequality in inequalities.items()}
         # The constants stay symbols here, so that a class with new numbers costs no symbolic work.
         self.formulas: dict[str, sympy.Expr] = {"minimum": _F} | written
-        self.params: Params = {}
+        symbols = sympy.Tuple(*written.values()).free_symbols - {p, q, x_star}
+        self.params: Params = {symbol: symbol for symbol in sympy.ordered(symbols)}
 
     @property
     def inequalities(self) -> dict[str, sympy.Expr]:
@@ -44,6 +48,14 @@ class FunctionClass:
     def is_built_in(self) -> bool:
         return type(self) in BUILT_IN.values()
 
+    def title(self, label: str) -> str:
+        """The name under which a reader knows an inequality."""
+        return label
+
+    def at(self, values: Mapping[sympy.Symbol, sympy.Expr]) -> "FunctionClass":
+        """The class with values for its symbols."""
+        return FunctionClass({label: each.xreplace(values) for label, each in self.inequalities.items()}, self.name)
+
     def __repr__(self) -> str:
         shown = (f"{name}={_spelled(value)}" for name, value in self.constants.items() if value is not None)
         return f"{self.name}({', '.join(shown)})"
@@ -51,6 +63,8 @@ class FunctionClass:
 
 def _spelled(constant: Any) -> str:
     """Exactly, since what is proved for a class can be false for a nearby one."""
+    if is_symbolic(constant):
+        return str(constant)
     value = float(constant)
     if constant is sympy.oo or (
         math.isfinite(value) and sympy.Rational(repr(value)) == constant and rational(value) == constant
@@ -66,13 +80,22 @@ def _read(written: Any, label: str) -> sympy.Expr:
         raise ValueError(f"{label} uses {written.rel_op}; write it with >= or <=, and an equation with both")
     expression = parse(written, label)
     require(expression, Kind.SCALAR, label)
-    if stray := expression.free_symbols - {p, q, x_star}:
+    others = expression.free_symbols - {p, q, x_star}
+    if stray := {symbol for symbol in others if type(symbol) is not sympy.Symbol or symbol.name in ("k", "t")}:
         raise ValueError(f"{label} uses {stray.pop()}; write it with numbers and the points p, q and x_star")
     return expression
 
 
-class _BuiltIn(FunctionClass):
-    """A class given by constants: exact rationals, with `sympy.oo` for an L that is not finite."""
+class Condition(NamedTuple):
+    """What the constants of a class must satisfy: `slack` is positive or, unless `strict`, zero."""
+
+    slack: sympy.Expr
+    words: str
+    strict: bool = False
+
+
+class BuiltIn(FunctionClass):
+    """A class given by constants: exact rationals or formulas in symbols, with `sympy.oo` for an infinite L."""
 
     L: Any
     lowest_curvature: Any  # the member quadratics have curvature between this and L
@@ -85,8 +108,8 @@ class _BuiltIn(FunctionClass):
         self.lowest_curvature = lowest_curvature
         vars(self).update(constants)
         # Convexity gives <∇f, x − x*> ≥ f − f* + μ|x − x*|²/2, which covers any κ up to 1.
-        self.convex_modulus = constants.get("mu", lowest_curvature) if (constants.get("kappa") or 1) <= 1 else None
-        if lowest_curvature > self.L:
+        self.convex_modulus = constants.get("mu", lowest_curvature) if not _exceeds(constants.get("kappa"), 1) else None
+        if _exceeds(lowest_curvature, self.L):
             raise ValueError(
                 f"{self!r} is an empty class: its quadratics need a curvature of at least "
                 f"{float(lowest_curvature):g}, which exceeds L; raise L or lower the other constants"
@@ -97,6 +120,29 @@ class _BuiltIn(FunctionClass):
         if numbers.get("mu") == self.L:
             words["mu"] = words["L"]
         self.formulas = dict(_formulas(self._define, **words))
+        if self.L is not sympy.oo and lowest_curvature != self.L:
+            self.consequences = frozenset({"convexity", "descent lemma", "cocoercivity"})
+            self.technical = frozenset({"curvature"})
+
+    @property
+    def conditions(self) -> list[Condition]:
+        """Numbers are tested when the class is made, and symbols once their ranges are known."""
+        finite = {name: c for name, c in self.constants.items() if c is not None and c is not sympy.oo}
+        found = [Condition(c, f"{name} {'>=' if name == 'mu' else '>'} 0", name != "mu") for name, c in finite.items()]
+        if "kappa" in finite:
+            found.append(Condition(2 - finite["kappa"], "kappa <= 2"))
+        if "L" in finite:
+            found.append(Condition(self.L - self.lowest_curvature, f"L >= {self.lowest_curvature}"))
+        return found
+
+    def title(self, label: str) -> str:
+        convexity = "strong convexity" if self.lowest_curvature else "convexity"
+        titles = _TITLES | {"convexity": convexity} | ({"curvature": convexity} if self.L is sympy.oo else {})
+        return titles.get(label, label)
+
+    def at(self, values: Mapping[sympy.Symbol, sympy.Expr]) -> FunctionClass:
+        constants = {name: c if c is None else c.xreplace(values) for name, c in self.constants.items()}
+        return BUILT_IN[type(self).__name__](**constants)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name != "name" and name in vars(self):  # the inequalities would not follow
@@ -106,6 +152,21 @@ class _BuiltIn(FunctionClass):
     def _numbers(self) -> dict[str, Any]:
         """The arguments of `_define`."""
         return self.constants
+
+
+_TITLES = {
+    "minimum": "minimality",
+    "curvature": "smooth interpolation",
+    "descent": "gradient bound",
+    "secant": "secant inequality",
+    "growth": "quadratic growth",
+    "assumption (23)": "kappa-quasar-convexity",
+}
+
+
+def _exceeds(value: sympy.Expr | None, limit: sympy.Expr | int) -> bool:
+    """For numbers. Symbols are left to `conditions`."""
+    return value is not None and not (is_symbolic(value) or is_symbolic(limit)) and bool(value > limit)
 
 
 @cache
@@ -124,10 +185,18 @@ def _smoothness(lowest: Any, L: Any) -> dict[str, sympy.Expr]:
     # Multiplied through by L − lowest, so that it still holds when the two are equal.
     curvature = (L - lowest) * convexity - norm(dg - lowest * dx) ** 2 / 2
     inequalities = {"curvature": curvature / L, "descent": _F - norm(_g) ** 2 / (2 * L)}
-    return inequalities | {"convexity": convexity} if lowest == L else inequalities
+    if lowest == L:
+        return inequalities | {"convexity": convexity}
+    inequalities["descent lemma"] = gap(q) - gap(p) + dot(grad(q), dx) + L / 2 * norm(dx) ** 2
+    if lowest == -L:
+        return inequalities
+    cocoercivity = dot(dg, dx) - (lowest * L * norm(dx) ** 2 + norm(dg) ** 2) / (lowest + L)
+    return inequalities | {"convexity": convexity, "cocoercivity": cocoercivity}
 
 
-def _constant(value: Any, name: str, *, zero: bool = False) -> sympy.Rational:
+def _constant(value: Any, name: str, *, zero: bool = False) -> sympy.Expr:
+    if is_symbolic(value):
+        return exact_value(value)
     try:
         return rational(number(value, name, minimum=0, positive=not zero))
     except ValueError as error:
@@ -138,7 +207,7 @@ def _smoothness_constant(L: Any) -> Any:
     return sympy.oo if L in (math.inf, sympy.oo) else _constant(L, "L")
 
 
-class StronglyConvex(_BuiltIn):
+class StronglyConvex(BuiltIn):
     """Curvature between μ > 0 and L."""
 
     mu: sympy.Rational
@@ -152,7 +221,7 @@ class StronglyConvex(_BuiltIn):
         return _smoothness(mu, L)
 
 
-class Convex(_BuiltIn):
+class Convex(BuiltIn):
     """Curvature between 0 and L, with a minimiser."""
 
     def __init__(self, L: Any = math.inf) -> None:
@@ -163,7 +232,18 @@ class Convex(_BuiltIn):
         return _smoothness(sympy.S.Zero, L)
 
 
-class PolyakLojasiewicz(_BuiltIn):
+class Smooth(BuiltIn):
+    """An L-Lipschitz gradient, and a minimiser. f need not be convex."""
+
+    def __init__(self, L: Any) -> None:
+        super().__init__(sympy.S.Zero, L=_constant(L, "L"))
+
+    @staticmethod
+    def _define(L: Any) -> dict[str, sympy.Expr]:
+        return _smoothness(-L, L)
+
+
+class PolyakLojasiewicz(BuiltIn):
     """|∇f|² ≥ 2μ(f − f*), with an L-Lipschitz gradient. The minimiser need not be unique."""
 
     mu: sympy.Rational
@@ -177,7 +257,7 @@ class PolyakLojasiewicz(_BuiltIn):
         return _smoothness(-L, L) | {"Polyak-Lojasiewicz": norm(_g) ** 2 - 2 * mu * _F}
 
 
-class QuasarConvex(_BuiltIn):
+class QuasarConvex(BuiltIn):
     """<∇f, x − x*> ≥ κ(f − f* + μ|x − x*|²/2), with an L-Lipschitz gradient."""
 
     kappa: sympy.Rational
@@ -185,9 +265,9 @@ class QuasarConvex(_BuiltIn):
 
     def __init__(self, kappa: Any, mu: Any, L: Any = math.inf) -> None:
         kappa, mu = _constant(kappa, "kappa"), _constant(mu, "mu", zero=True)
-        if kappa >= 2 and mu > 0:
+        if (kappa == 2 or _exceeds(kappa, 2)) and mu != 0:
             raise ValueError(f"kappa={float(kappa):g} with mu > 0 gives an empty class; use kappa < 2")
-        if kappa > 2:
+        if _exceeds(kappa, 2):
             raise ValueError(
                 f"with kappa={float(kappa):g} the class holds no quadratic, only functions that are as flat as "
                 f"|x|**{float(kappa):g} at the minimiser, and proofs here need a quadratic member; use kappa <= 2"
@@ -200,7 +280,7 @@ class QuasarConvex(_BuiltIn):
         return _smoothness(-L, L) | {"quasar-convexity": dot(_g, _e) - kappa * (_F + mu / 2 * norm(_e) ** 2)}
 
 
-class StronglyQuasiconvex(_BuiltIn):
+class StronglyQuasiconvex(BuiltIn):
     """f((1−s)x + sy) ≤ max(f(x), f(y)) − γs(1−s)|x − y|²/2, with an L-Lipschitz gradient.
 
     `kappa` adds assumption (23), <∇f, x − x*> ≥ κ(f − f*). A finite L implies it with κ = γ/L.
@@ -212,14 +292,15 @@ class StronglyQuasiconvex(_BuiltIn):
     def __init__(self, gamma: Any, L: Any = math.inf, kappa: Any = None) -> None:
         gamma = _constant(gamma, "gamma")
         kappa = None if kappa is None else _constant(kappa, "kappa")
-        if kappa is not None and kappa > 2:
+        if _exceeds(kappa, 2):
             raise ValueError(f"kappa={float(kappa):g} gives an empty class: no quadratic belongs to it; use kappa <= 2")
         super().__init__(gamma, gamma=gamma, L=_smoothness_constant(L), kappa=kappa)
 
     @property
     def best_kappa(self) -> sympy.Rational | None:
         """The largest κ for which assumption (23) is known."""
-        return max(self.kappa or 0, self.gamma / self.L) or None
+        implied = sympy.S.Zero if self.L is sympy.oo else self.gamma / self.L
+        return implied or None if self.kappa is None or _exceeds(implied, self.kappa) else self.kappa
 
     def _numbers(self) -> dict[str, Any]:
         return self.constants | {"kappa": self.best_kappa}
@@ -238,5 +319,6 @@ class StronglyQuasiconvex(_BuiltIn):
 
 
 BUILT_IN: dict[str, Callable[..., FunctionClass]] = {
-    kind.__name__: kind for kind in (StronglyConvex, Convex, PolyakLojasiewicz, QuasarConvex, StronglyQuasiconvex)
+    kind.__name__: kind
+    for kind in (StronglyConvex, Convex, Smooth, PolyakLojasiewicz, QuasarConvex, StronglyQuasiconvex)
 }

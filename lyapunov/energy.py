@@ -9,7 +9,7 @@ from discretize.sequences import scalar_symbols, unify
 from flows.language.algebra import Kind, parse, require
 from flows.language.parameters import bind, substitute
 from flows.language.printing import display, latex, text
-from flows.language.vocabulary import t, x_star
+from flows.language.vocabulary import Vector, t, x0, x_star
 
 
 class Energy:
@@ -36,7 +36,10 @@ class Energy:
         else:
             expression = unify(parse(energy, "energy"))
             require(expression, Kind.SCALAR, "an energy")
-            self.expression = substitute(expression, bind(scalar_symbols(expression) - {t, x_star}, params))
+            symbols = scalar_symbols(expression) - {t, x0, x_star}
+            if params is None:
+                params = {symbol: symbol for symbol in symbols if not isinstance(symbol, Vector)}
+            self.expression = substitute(expression, bind(symbols, params))
         self.name = name
 
     @classmethod

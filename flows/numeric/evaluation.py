@@ -190,9 +190,10 @@ class Evaluator:
         def branch(expression: sympy.Expr, taken: Flag) -> Scalar:
             # An infinite slope in the branch not taken, such as r/t at 0, must not reach the inputs as NaN.
             exact = self.known.keys() & delicate_parts((expression,), tuple(expression.free_symbols))
+            squares = {length**2 for length in expression.atoms(words.norm)}
             inputs = {
                 name: jnp.where(taken, self.known[name], jax.lax.stop_gradient(self.known[name]))
-                for name in expression.atoms(sympy.Symbol, words.norm, words.dot, words.gap) | exact
+                for name in expression.atoms(sympy.Symbol, words.norm, words.dot, words.gap) | squares | exact
                 if name in self.known or (not name.is_Symbol and self(name) is not None)
             }
             return Evaluator(self.objective, inputs)(expression)

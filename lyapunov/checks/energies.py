@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 import sympy
 
-from discretize.sequences import k, offset, xs
+from discretize.method import Method
+from discretize.sequences import k, offset, scalar_symbols, xs
 from flows.integration.field import Field, make_field, rate
 from flows.language import vocabulary as words
-from flows.language.parameters import rational
+from flows.language.parameters import rational, substitute
 from flows.language.printing import text
 from flows.numeric.evaluation import Evaluator
 from flows.numeric.layout import Layout
@@ -44,6 +45,7 @@ class _Shared(NamedTuple):
     numbers: Any
     function: UserFunction | None
     field: Field | None
+    x0: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class _Formula:
     def value(self, shared: _Shared, known: dict[Any, Any], disturb: Disturb) -> jax.Array:
         best = shared.minimiser
         known = known | slot_values(shared.numbers) | {words.x_star: disturb(words.x_star, best.x, best.x_error)}
+        known[words.x0] = disturb(words.x0, shared.x0, EPS * jnp.max(jnp.abs(shared.x0)))
         evaluate = Evaluator(shared.objective, known, f_star=best.value)
         for gap in sorted(sympy.Tuple(*self.parts).atoms(words.gap), key=str):
             exact = evaluate(gap)
@@ -89,6 +92,11 @@ class _Formula:
         return jnp.stack(jax.jvp(at, (row["t"], state), jax.tree.unflatten(tree, rates)))
 
 
+def refuse_symbols(formula: sympy.Basic, what: str) -> None:
+    if stray := sorted(map(str, scalar_symbols(formula) - {words.t, words.x0, words.x_star})):
+        raise ValueError(f"{what} holds {', '.join(stray)}, but check needs numbers; put in those of this trajectory")
+
+
 def _prepare(
     energy: Energy, state_fields: State, rules: dict[Any, Any], layout: Layout
 ) -> tuple[sympy.Tuple, Any, Any]:
@@ -118,7 +126,7 @@ def along_flow(
         raise ValueError(f"an energy along a flow is written in x, x.diff(t) and t, but this uses {text(stray.pop())}")
     field = make_field(flow, origin.objective, origin.start[words.x0], None).with_metric_memory()
     rows = {"t": ts, "k": ts} | {str(name): column for name, column in origin.states.items()}
-    shared = _Shared(origin.objective, minimiser, numbers, function, field)
+    shared = _Shared(origin.objective, minimiser, numbers, function, field, origin.start[words.x0])
     formula, size = _Formula(parts.args, tuple(origin.states)), origin.objective.layout.size
     values, rounding = with_rounding(formula, shared, rows | {"error": 0 * errors}, size)
     return values, rounding, with_rounding(formula, shared, rows | {"error": errors}, size)[1]
@@ -129,9 +137,8 @@ def along_run(energy: Energy, origin: Origin, ts: np.ndarray, minimiser: Minimis
     now, before, h = xs[k], xs[k - 1], rational(origin.system.h) or 1
     velocity = (now - before) / h
     fields = State(now, words.gap(now), words.grad(now), velocity, words.x_star, words.t, before, words.grad(before), k)
-    parts, numbers, function = _prepare(
-        energy, fields, {words.x.diff(words.t): velocity, words.x: now}, origin.objective.layout
-    )
+    rules = {words.x.diff(words.t): velocity, words.x: now} | _stages(energy, origin)
+    parts, numbers, function = _prepare(energy, fields, rules, origin.objective.layout)
     entries = tuple(sorted(parts.atoms(sympy.Indexed), key=str))
     series = {entry: _series(entry, origin) for entry in entries}
     first = max([0, *(begin for begin, _ in series.values())])
@@ -140,8 +147,22 @@ def along_run(energy: Energy, origin: Origin, ts: np.ndarray, minimiser: Minimis
         return first, np.empty(0), np.empty(0)
     rows = {"t": ts[first:end], "k": np.arange(first, end, dtype=float)}
     rows |= {str(entry): column[first - begin : end - begin] for entry, (begin, column) in series.items()}
-    shared = _Shared(origin.objective, minimiser, numbers, function, None)
+    shared = _Shared(origin.objective, minimiser, numbers, function, None, origin.start[words.x0])
     return first, *with_rounding(_Formula(parts.args, entries), shared, rows, origin.objective.layout.size)
+
+
+def _stages(energy: Energy, origin: Origin) -> dict[sympy.Expr, sympy.Expr]:
+    """Formulas for the points that a step passes through, such as Nesterov's y[k], which a run does not record."""
+    method, recorded = origin.system, {entry.base for entry in origin.states}
+    if not isinstance(method, Method) or energy.expression is None:
+        return {}
+    if all(entry.base in recorded for entry in energy.expression.atoms(sympy.Indexed)):
+        return {}
+    found: dict[sympy.Expr, sympy.Expr] = {}
+    for entry, formula in method.recurrence.solved.items():
+        if entry.base not in recorded and entry not in method.recurrence.implicit:
+            found[entry] = substitute(formula, method.params).xreplace(found)
+    return found
 
 
 def _series(entry: sympy.Indexed, origin: Origin) -> tuple[int, np.ndarray]:

@@ -10,7 +10,7 @@ from ..energy import Energy
 from .energies import along_flow, along_run
 from .minimiser import Minimiser
 
-_PRECISION = 1e-6  # a step is informative if rounding moves its factor by less than this
+PRECISION = 1e-6  # a step is informative if rounding moves its factor by less than this
 
 
 class Steps(NamedTuple):
@@ -27,6 +27,9 @@ class Steps(NamedTuple):
     leapt: np.ndarray | None = None  # for a flow, where only the change since the time before is a violation
 
 
+NO_STEPS = Steps(0, np.empty(0), np.empty(0), np.empty(0), np.empty(0), *np.empty((3, 0), bool))
+
+
 def run_steps(energy: Energy, run: Trajectory, origin: Origin, best: Minimiser, factor: float) -> Steps:
     first, values, rounding = along_run(energy, origin, run.ts, best)
     before, after, allowance = values[:-1], values[1:], rounding[:-1] + rounding[1:]
@@ -34,24 +37,30 @@ def run_steps(energy: Energy, run: Trajectory, origin: Origin, best: Minimiser, 
     violated = ~(after <= factor * before + allowance) | negative[:-1] | negative[1:]
     factors = np.where(before > 0, np.maximum(after, 0) / before, np.inf)
     times = np.arange(first, first + len(values))
-    informative = allowance < _PRECISION * before
+    informative = allowance < PRECISION * before
     return Steps(first, times, values, -np.log(factors), factors, informative, violated, after < before - allowance)
 
 
-def flow_steps(energy: Energy, path: Trajectory, origin: Origin, best: Minimiser, rate: float) -> Steps:
-    (rtol, atol), (points, *others) = origin.accuracy, origin.states.values()
+def solver_errors(path: Trajectory, best: Minimiser) -> tuple[np.ndarray, np.ndarray]:
+    """For each saved state: whether the solver tells it from rest, and how far off it may be."""
+    assert path.origin is not None
+    (rtol, atol), (points, *others) = path.origin.accuracy, path.origin.states.values()
     distance = np.abs(np.hstack([points - best.x, *others])).max(axis=1)
     floor = min(atol, rtol * distance.max())
     # Within the solver's tolerance of rest, a saved state says nothing about the true path.
     resolved = distance > 100 * (floor + rtol * np.abs(best.x).max())
     # Between two saved times, the errors of all the solver's steps may add up.
-    errors = path.steps * (floor + rtol * np.abs(np.hstack([points, *others])).max(axis=1))
+    return resolved, path.steps * (floor + rtol * np.abs(np.hstack([points, *others])).max(axis=1))
+
+
+def flow_steps(energy: Energy, path: Trajectory, origin: Origin, best: Minimiser, rate: float) -> Steps:
+    resolved, errors = solver_errors(path, best)
     columns = along_flow(energy, origin, path.ts, best, errors)
     (values, slopes), (rounding, slope_rounding), (drift, _) = (pair.T for pair in columns)
     breaks = ~(slopes <= -rate * values + slope_rounding + rate * rounding) | ~(values >= -rounding)
     violated = (resolved & breaks) | ~np.isfinite(rounding + slope_rounding)
     rates = np.where(values > 0, -slopes / values, -np.inf)
-    informative = resolved & (rounding < _PRECISION * values)
+    informative = resolved & (rounding < PRECISION * values)
     spans = np.diff(path.ts)
     leapt = np.append(False, values[1:] - drift[1:] > np.exp(-rate * spans) * (values + drift)[:-1]) & ~violated
     mean_rates = np.append(np.nan, np.log(np.maximum(values[:-1], 0) / values[1:]) / spans)

@@ -1,5 +1,5 @@
-"""Proofs of contraction on a function class.
+"""Proofs on a function class.
 
-A certificate rests on `verifier` with `forms`, `points` and `statement`, and on `reading`, which comes from SymPy.
-The `search` package proposes proofs and is never trusted.
+A certificate rests on `kernel`, and on `from_sympy`, `parameters` and `questions`, which put the user's words into its
+terms. `search` proposes proofs and is never trusted.
 """

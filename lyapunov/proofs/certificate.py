@@ -1,61 +1,106 @@
-"""The answer to "does this contract on the whole class?"."""
+"""The answer to "does this hold on the whole class?"."""
 
+import copy
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from decimal import Context
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Literal, Self
 
+import sympy
 from flint import fmpq
 
-from flows.language.printing import display, prose, text
-from flows.language.vocabulary import Vector
+from discretize.method import Method
+from flows.flow import Flow
+from flows.language.printing import display, prose
 
 from ..classes import FunctionClass
 from ..energy import Energy
-from . import files, typesetting, verifier
-from .cycles import Cycle
-from .members import read_inequalities
-from .modes import Mode
-from .notation import equations, worth_naming, write_definitions
-from .numbers import DOWN, UP, as_float, rounded, safely, shown, written
-from .points import Points
-from .reading import exact
-from .statement import Proof, System
-from .writing import expression, state_words
-
-if TYPE_CHECKING:
-    from .counterexample import Counterexample
+from .exact.decimals import DOWN, UP, as_float, safely
+from .formats import files, summary, typesetting
+from .kernel.coefficients import Coefficient
+from .kernel.statement import Proof, System
+from .kernel.verifier import verify
+from .refute.counterexample import Counterexample
+from .refute.failures import Failure
+from .search.plans import growth
+from .search.statements import Found
+from .search.tidying import readable
+from .translation.members import read_inequalities
+from .translation.parameters import Parameters
+from .translation.questions import Question
+from .translation.to_sympy import Writer
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Certificate:
-    """True only if certified. `factor`, `rate`, `constant` and `energy` are None otherwise."""
+    """The result of `certify` or `load`. It is true only if `status` is "certified".
 
-    system: Any  # the Method or Flow; None if the certificate was loaded from a file
+    A certified claim has `factor`, `rate`, `bound`, `exponent`, `constant` and `energy`, which are None otherwise.
+    Under `for_all` the numbers among them are SymPy formulas. `counterexample` and `reason` explain the other
+    statuses. `save`, `verify` and `latex` keep, check and typeset the proof.
+
+    >>> import flows, lyapunov
+    >>> proof = lyapunov.certify(flows.vanishing_damping(3), lyapunov.Convex())
+    >>> proof.status, proof.exponent, proof.constant
+    ('certified', 2, 2.0)
+    """
+
+    system: Method | Flow | None  # None if the certificate was loaded from a file
     function_class: FunctionClass
     equations: System  # the system in exact numbers, which is what the proof is about
+    parameters: Parameters
     lower_level: fmpq | None
-    proof: Proof | None = None
-    witness: Mode | Cycle | None = None
-    reason: str = ""
+    first_proof: Proof | None = None  # as it was found or loaded
+    failure: Failure = field(default=Failure(""))
+    search: Found | None = None  # from which a shorter proof is made when somebody wants to see it
+    question: Question | None = None
 
     def __post_init__(self) -> None:
-        self.verify()  # so that no certificate can say "certified" without having passed
+        self._verify(self.first_proof)  # so that no certificate can say "certified" without having passed
+
+    @classmethod
+    def of(cls, question: Question, lower_level: fmpq | None, outcome: Found | Failure | str) -> Self:
+        about = question.system, question.function_class, question.equations, question.parameters, lower_level
+        if isinstance(outcome, Found):
+            return cls(*about, outcome.proof, search=outcome, question=question)
+        return cls(*about, failure=Failure(outcome) if isinstance(outcome, str) else outcome)
+
+    def with_lower_level(self, level: fmpq | None) -> Self:
+        changed = copy.copy(self)
+        object.__setattr__(changed, "lower_level", level)
+        return changed
+
+    def _verify(self, proof: Proof | None) -> Proof | None:
+        if proof is not None:
+            verify(self.equations, read_inequalities(self.function_class, self.parameters), proof)
+        return proof
+
+    @cached_property
+    def proof(self) -> Proof | None:
+        """The exact argument, with as few inequalities and as short numbers as could be found."""
+        return self.first_proof if self.search is None else self._verify(readable(self.search))
 
     def verify(self) -> bool:
         """Check the proof again, in exact arithmetic. False if there is none; `InvalidProof` if it is wrong."""
-        if self.proof is not None:
-            verifier.verify(self.equations, read_inequalities(self.function_class), self.proof)
-        return self.proof is not None
+        return self._verify(self.proof) is not None
 
     @property
     def status(self) -> Literal["certified", "refuted", "undecided"]:
-        return "certified" if self.proof else "refuted" if self.witness else "undecided"
+        return "certified" if self else "refuted" if self.failure.witness else "undecided"
+
+    @property
+    def reason(self) -> str:
+        """Why the claim is not certified."""
+        return self.failure.reason
 
     def __bool__(self) -> bool:
-        return self.proof is not None
+        return self.first_proof is not None
+
+    @cached_property
+    def _writer(self) -> Writer:
+        return Writer(self.equations, self.parameters)
 
     def _factor(self, level: fmpq, side: str) -> float:
         return max(as_float(safely(Context.exp, level, side) if self.equations.is_flow else level, side), 0.0)
@@ -67,18 +112,26 @@ class Certificate:
         return math.inf if level <= 0 else as_float(-safely(Context.ln, level, other), side)
 
     @property
-    def factor(self) -> float | None:
+    def factor(self) -> float | sympy.Expr | None:
         """V shrinks by this factor in each step, or in each unit of time. Rounded up."""
-        return self._factor(self.proof.level, UP) if self.proof else None
+        if self.first_proof is None:
+            return None
+        if isinstance(level := self.first_proof.level, fmpq):
+            return self._factor(level, UP)
+        return sympy.exp(self._writer.number(level)) if self.equations.is_flow else self._writer.number(level)
 
     @property
-    def rate(self) -> float | None:
+    def rate(self) -> float | sympy.Expr | None:
         """−log(factor). Rounded down."""
-        return self._rate(self.proof.level, DOWN) if self.proof else None
+        if self.first_proof is None:
+            return None
+        if isinstance(level := self.first_proof.level, fmpq):
+            return self._rate(level, DOWN)
+        return self._writer.number(-level) if self.equations.is_flow else -sympy.log(self._writer.number(level))
 
     @property
     def lower_bound(self) -> float:
-        """The class's quadratics allow no smaller factor."""
+        """The class's quadratics allow no smaller factor. It is 0 unless the coefficients are plain numbers."""
         return 0.0 if self.lower_level is None else self._factor(self.lower_level, DOWN)
 
     @property
@@ -87,11 +140,32 @@ class Certificate:
         return math.inf if self.lower_level is None else self._rate(self.lower_level, UP)
 
     @property
-    def constant(self) -> float | None:
-        """C in |x[k] − x*|² ≤ C·factorᵏ·|x0 − x*|² from rest or a custom start. None if the class gives none."""
-        if self.proof is None or self.proof.ceiling is None:
+    def _statement(self) -> Proof | None:
+        """A factor gets its constant along with its short proof. Any other bound has it from the first."""
+        first = self.first_proof
+        return first if first is None or first.ceiling is not None else self.proof
+
+    @property
+    def bound(self) -> sympy.Rel | None:
+        """What is proved of every run, as an inequality that `certify` and `check` take. None without a constant."""
+        return None if self._statement is None else self._writer.bound(self._statement)
+
+    @property
+    def exponent(self) -> int | None:
+        """p, if the bound falls like 1/tᵖ or 1/kᵖ. It is 0 for a bound on a total, and None if there is a factor."""
+        proof = self.first_proof
+        if proof is None or proof.floor is None or proof.level != self.equations.neutral:
             return None
-        return as_float(rounded(self.proof.ceiling / self.proof.floor, 3, UP), UP)
+        return min(map(growth, proof.measure.weights), default=0)
+
+    @property
+    def constant(self) -> float | sympy.Expr | None:
+        """The number in front of the bound's right side, rounded up. None if the class cannot bound V at the start."""
+        proof = self._statement
+        if proof is None or proof.ceiling is None or proof.floor is None:
+            return None
+        constant: Coefficient = proof.ceiling if proof.summand else proof.ceiling / proof.floor
+        return as_float(constant, UP) if isinstance(constant, fmpq) else self._writer.number(constant)
 
     @property
     def smoothness(self) -> str | None:
@@ -100,75 +174,42 @@ class Certificate:
 
     @cached_property
     def energy(self) -> Energy | None:
-        return Energy.from_exact(expression(self.proof.energy, state_words(self.equations))) if self.proof else None
+        """The energy V of the proof. Pass it to `check`."""
+        if self and self.question and self.question.energy:
+            return self.question.energy
+        return None if self.proof is None else Energy.from_exact(self._writer.energy(self.proof))
 
     @cached_property
-    def counterexample(self) -> "Counterexample | None":
-        from .counterexample import from_cycle, from_mode
+    def counterexample(self) -> Counterexample | None:
+        example = self.failure.example
+        return example and replace(example(), params=dict(self.failure.params))
 
-        if isinstance(self.witness, Mode):
-            return from_mode(self.system, self.equations, self.witness)
-        return from_cycle(self.system, self.equations, self.witness) if self.witness else None
-
-    def _proof_to(self, verb: str) -> Proof:
+    def _claim(self, verb: str) -> files.Saved:
         if self.proof is None:
             raise ValueError(f"there is no proof to {verb}: the answer is {self.status}, as {self.reason}")
-        return self.proof
+        return files.Saved(self.equations, self.function_class, self.parameters, self.proof)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the proof as JSON, for `lyapunov.load`. The file appears whole or not at all."""
-        files.write(path, self.equations, self.function_class, self._proof_to("save"))
+        files.write(path, self._claim("save"))
 
     def latex(self, *, standalone: bool = True) -> str:
-        """The theorem and its proof, as a document or as a part of one."""
-        body = typesetting.theorem(self.equations, self.function_class, self._proof_to("typeset"))
+        """The theorem and its proof, as a document or, unless `standalone`, as a part of one."""
+        body = typesetting.theorem(self._claim("typeset"))
         return typesetting.document(body) if standalone else body
 
-    def _members(self) -> list[str]:
-        if self.function_class.is_built_in:
-            return [f"on {self.function_class!r},"]
-        listed = (f"  {text(inequality)} >= 0" for inequality in self.function_class.inequalities.values())
-        return ["on the class of functions with", *listed]
-
-    def _start(self) -> str:
-        if self.equations.starts_at_rest:
-            return "from rest"
-        start = self.equations.rest or {}
-        points = worth_naming(Points(self.equations.points).behind(start.values()))
-        return f"from the start {', '.join(write_definitions({**start, **points}))}"
-
     def _lines(self) -> list[str]:
-        flow, proof = self.equations.is_flow, self.proof
-        if self.system is None:
-            subject = [f"for the {'flow' if flow else 'method'}", *(f"  {line}" for line in equations(self.equations))]
-        else:
-            # Every digit is shown: the claim can be false for a nearby value.
-            scalars = ((name, c) for name, c in self.system.params.items() if not isinstance(name, Vector))
-            subject = [f"for {self.system.name}({', '.join(f'{name}={written(exact(c))}' for name, c in scalars)})"]
-        limit = (
-            f"rate above {shown(self.rate_bound, 8, UP)}"
-            if flow
-            else f"factor below {shown(self.lower_bound, 8, DOWN)}"
-        )
-        about = [*subject, *self._members(), f"whose quadratics allow no {limit}"]
-        if proof is None:
+        limit = None if self.lower_level is None else self.rate_bound if self.equations.is_flow else self.lower_bound
+        about = summary.subject(self.system, self.equations, self.function_class, self.parameters, limit)
+        if not self:
             return [f"{self.status}: {self.reason}", *about]
-        about += [f"where f is {self.smoothness}"] * flow
-        speed = shown(-proof.level, 15, DOWN) if flow else shown(proof.level, 15, UP)
-        decay, now = (f"exp(-{speed} t)", "x(t)") if flow else (f"{speed}^k", "x[k]")
-        measure = "|{} - x*|^2" if proof.measure == "distance" else "(f({}) - f*)"
-        if proof.ceiling is None:
-            scale = "" if proof.floor == 1 else f"{shown(1 / proof.floor, 3, UP)} * "
-            bound = f"{scale}{decay} * V at the start"
-        else:
-            bound = f"{shown(proof.ceiling / proof.floor, 3, UP)} * {decay} * {measure.format('x0')} {self._start()}"
-        return [f"certified: {'rate' if flow else 'factor'} {speed}", *about, f"{measure.format(now)} <= {bound}"]
+        return summary.certified(self._claim("show"), about)
 
     def __repr__(self) -> str:
         return "\n  ".join(self._lines())
 
     def _repr_latex_(self) -> str:
         lines = self._lines()
-        if self.proof is None:
+        if not self:
             return display(*map(prose, lines))
-        return display(*map(prose, lines[:-1]), typesetting.bound(self.equations, self.proof))
+        return display(*map(prose, lines[:-1]), typesetting.bound(self._claim("show")))

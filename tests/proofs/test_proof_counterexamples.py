@@ -86,14 +86,16 @@ def test_a_custom_start_is_refuted_by_a_run_from_it():
 
 def test_a_cycle_that_the_start_rules_out_refutes_nothing():
     update = sympy.Eq(xs[k + 1], xs[k] + 4 * (xs[k] - xs[k - 1]) / 9 - grad(xs[k]) / 9)
-    assert certify(discretize.Method(update, start={xs[k]: 0, xs[k - 1]: 0}), StronglyConvex(1, 25)).witness is None
+    assert (
+        certify(discretize.Method(update, start={xs[k]: 0, xs[k - 1]: 0}), StronglyConvex(1, 25)).counterexample is None
+    )
 
 
 def test_a_curvature_between_two_close_roots_is_no_member():
     g, e = grad(lyapunov.p), lyapunov.p - x_star
     close = [norm(g) ** 2 >= 2 * norm(e) ** 2, dot(g, e) >= 1.41421356237309 * norm(e) ** 2]
     members = lyapunov.FunctionClass([*close, norm(g) ** 2 <= 4 * norm(e) ** 2])
-    assert certify(discretize.gradient_descent(0.1), members, factor=0.5).witness.curvature ** 2 >= 2
+    assert certify(discretize.gradient_descent(0.1), members, factor=0.5).failure.witness.curvature ** 2 >= 2
 
 
 @pytest.mark.parametrize(
@@ -133,7 +135,7 @@ def test_a_cycle_refutes_only_classes_that_hold_its_function():
 
 def test_a_wrong_cycle_is_not_accepted():
     answer = certify(POLYAK, StronglyConvex(1, 25))
-    cycle, system = answer.witness, answer.equations
+    cycle, system = answer.failure.witness, answer.equations
     assert cycle.is_run_of(system)
     assert not replace(cycle, L=fmpq(15)).is_run_of(system)
     assert not replace(cycle, values=cycle.values[::-1]).is_run_of(system)
@@ -143,7 +145,7 @@ def test_a_wrong_cycle_is_not_accepted():
 def test_merely_convex_functions_have_no_common_factor():
     method = discretize.gradient_descent(1)
     answer = certify(method, Convex(1))
-    assert (answer.status, answer.lower_bound) == ("undecided", 1)
+    assert (answer.factor, answer.lower_bound, answer.exponent) == (1, 1, 1)
     assert certify(method, Convex(1), factor=0.999999).status == "refuted"
 
 

@@ -61,7 +61,7 @@ def test_tune_does_not_pretend():
         (lambda: tune(discretize.gradient_descent, CONVEX, step=1), "nothing to tune"),
         (lambda: tune(discretize.heavy_ball, CONVEX, start={"step": 1}), "start must give"),
         (lambda: tune(discretize.heavy_ball, CONVEX, step=-1), "step must be at least 0"),
-        (lambda: tune(flows.vanishing_damping, CONVEX), "check"),
+        (lambda: tune(discretize.ceqn, CONVEX), "check"),
         (lambda: tune("heavy_ball", CONVEX), "family must be"),
         (lambda: region(discretize.gradient_descent, CONVEX, step=1), "needs a sequence"),
         (lambda: region(discretize.gradient_descent, CONVEX, step=[]), "between 1 and"),

@@ -42,8 +42,8 @@ def test_reference_factors_at_any_scale(case, scale):
     assert proof.lower_bound == pytest.approx(float(case["quadratic_lower_bound"]), abs=1e-7)
     if not case["factor"]:
         assert proof.status == "refuted"
-    elif case["momentum"].startswith("0.2698"):  # an energy with two gradients beats the reference, 0.740303
-        assert proof.factor == pytest.approx(0.739980, abs=1e-6)
+    elif case["momentum"].startswith("0.2698"):  # an energy with three gradients beats the reference, 0.740303
+        assert proof.factor == pytest.approx(0.715557, abs=1e-6)
     else:
         assert proof.lower_bound <= proof.factor == pytest.approx(float(case["factor"]), abs=1e-6)
 
@@ -170,7 +170,8 @@ def test_a_given_energy_keeps_its_form_and_gets_its_textbook_constant(energy, co
     proof = certify(discretize.gradient_descent(1), CONVEX, energy=energy)
     assert proof.factor == pytest.approx(0.81, abs=1e-6) and proof.energy.expression == energy
     assert constant <= proof.constant <= 1.03 * constant
-    assert f"<= {proof.constant:g} * {proof.factor}^k * |x0 - x*|^2" in repr(proof)
+    shown = "" if proof.constant == 1 else f"{proof.constant:g} * "
+    assert f"<= {shown}{proof.factor}^k * |x0 - x*|^2" in repr(proof)
 
 
 def test_the_published_energies_get_at_least_their_published_factors():
@@ -181,9 +182,17 @@ def test_the_published_energies_get_at_least_their_published_factors():
     assert 0.16 < certify(flows.hessian_damped(0.8, 0.2), members, energy=continuous).rate < 0.2735
 
 
-@pytest.mark.parametrize("energy", [sympy.S.Zero, -(norm(ERROR) ** 2), norm(ERROR) ** 2, norm(xs[k]) ** 2])
-def test_an_energy_that_proves_nothing_is_undecided(energy):
-    assert certify(discretize.heavy_ball(1, 0.5), CONVEX, energy=energy).status == "undecided"
+@pytest.mark.parametrize(
+    ("energy", "status"),
+    [
+        (sympy.S.Zero, "undecided"),
+        (-(norm(ERROR) ** 2), "undecided"),
+        (norm(ERROR) ** 2, "refuted"),
+        (norm(xs[k]) ** 2, "refuted"),
+    ],
+)
+def test_an_energy_that_proves_nothing_is_not_certified(energy, status):
+    assert certify(discretize.heavy_ball(1, 0.5), CONVEX, energy=energy).status == status
 
 
 def test_smoothness_is_stated():
@@ -209,11 +218,12 @@ def test_a_class_of_ones_own():
 @pytest.mark.parametrize(
     "system",
     [
-        flows.vanishing_damping(),
+        flows.Flow(x.diff(t) + sympy.exp(t) * grad(x)),
         flows.newton_flow(),
         flows.arc([1.0], [0.0]),
         discretize.ceqn(1, 1),
-        discretize.derive(flows.vanishing_damping(), schemes.look_ahead, h=0.1),
+        Method(Eq(xs[k + 1], xs[k] - grad(xs[k]) / sympy.sqrt(k + 1))),
+        Method(Eq(xs[k + 1], xs[k] - grad(xs[k]) / (2 * k - 1))),
         Method(Eq(xs[k + 1], 0.9 * xs[k] - grad(xs[k]))),
         Method(Eq(xs[k + 1], xs[k] - grad(xs[k - 20]) / 100)),
     ],
@@ -229,13 +239,13 @@ def test_a_system_out_of_scope_is_pointed_to_check(system):
     [
         (lambda m: certify(discretize.heavy_ball, CONVEX), "call it first"),
         (lambda m: certify(m, StronglyConvex), "call it first"),
-        (lambda m: certify(m, CONVEX, factor=1), "below 1"),
+        (lambda m: certify(m, CONVEX, factor=1.5), "at most 1"),
         (lambda m: certify(m, CONVEX, factor=math.nan), "factor must be finite"),
-        (lambda m: certify(m, CONVEX, rate=0), "rate must be positive"),
+        (lambda m: certify(m, CONVEX, rate=-1), "rate must be at least 0"),
         (lambda m: certify(m, CONVEX, rate=1, factor=0.5), "not both"),
         (lambda m: certify(m, CONVEX, energy=lambda state: 0), "Python function"),
         (lambda m: certify(m, CONVEX, energy=norm(ERROR)), "not a multiple of"),
-        (lambda m: certify(m, CONVEX, energy=k * gap(xs[k])), "changes with time"),
+        (lambda m: certify(m, CONVEX, energy=t * gap(xs[k])), "changes with t"),
         (lambda m: certify(m, CONVEX, energy=gap(xs[k - 1])), r"uses x\[k - 1\]"),
         (lambda m: certify(m, FunctionClass([-(norm(p - x_star) ** 2)])), "empty class"),
         (lambda m: certify(m, FunctionClass([dot(grad(p), p)])), "depends on the origin"),

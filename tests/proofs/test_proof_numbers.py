@@ -223,12 +223,12 @@ def test_a_bound_names_a_custom_start(tmp_path):
     for shown in (proof, lyapunov.load(tmp_path / "proof.json")):
         assert "from the start x = x0, v = -20*grad(x0)" in repr(shown)
         assert "from rest" not in repr(shown) + shown.latex() + shown._repr_latex_()
-        assert r"v(0) = -20\,\nabla f(x_{0})" in shown.latex()
+        assert r"\dot x(0) = -20\,\nabla f(x_0)" in shown.latex()
 
 
 def test_the_given_point_and_the_first_iterate_have_different_names():
     source = certify(descent(0.1, start={xs[k]: x0 - 0.1 * grad(x0)}), StronglyConvex(1, 10)).latex()
-    assert r"x_0 = x_{\mathrm{in}} - 0.1\,\nabla f(x_{\mathrm{in}})" in source
+    assert r"x_{0} = x_{\mathrm{in}} - 0.1\,\nabla f(x_{\mathrm{in}})" in source
     assert r"\|x_{\mathrm{in}} - x_\star\|^2" in source and "from rest" not in source
 
 

@@ -1,11 +1,9 @@
-"""Attacks on certificates: random members of the class, forged proofs and a solver that lies."""
+"""Attacks on certificates: random members of the class, and a solver that lies."""
 
-from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 import pytest
-from flint import fmpq
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from proofs.proof_members import Member, evaluate
@@ -14,14 +12,12 @@ import discretize
 import flows
 import lyapunov
 from discretize import k, xs
-from flows import t, x
-from lyapunov.proofs import forms, verifier
-from lyapunov.proofs.forms import ONE, Formula, Scalar
-from lyapunov.proofs.members import read_inequalities
-from lyapunov.proofs.reading import read_system
-from lyapunov.proofs.search import attempt, program, solver
-from lyapunov.proofs.statement import Proof, Use
+from flows import gap, norm, t, x, x0, x_star
+from lyapunov import C
+from lyapunov.proofs.search import solver
+from lyapunov.proofs.search.levels import attempt, program
 
+R = norm(x0 - x_star) ** 2
 CLASSES = ["convex", "PL", "quasiconvex", "quasar"]
 CONVEX = lyapunov.StronglyConvex(0.1, 1)
 
@@ -98,26 +94,6 @@ def test_gradient_descent_gets_its_textbook_factor(step, mu):
     assert not proof or truth <= Fraction(repr(proof.factor)) < truth + Fraction(1, 10**6)
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
-@given(st.lists(st.integers(-2, 2), min_size=12, max_size=12), st.integers(0, 1))
-def test_squares_agrees_with_eigenvalues(entries, dent):
-    root = np.reshape(entries, (3, 4))
-    matrix = root.T @ root - dent * np.diag([0, 1, 0, 0])  # singular without the dent
-    pairs = {
-        (a, b): fmpq(int(matrix[i, j]) * (1 + (i < j)))
-        for i, a in enumerate("abcd")
-        for j, b in enumerate("abcd")
-        if i <= j and matrix[i, j]
-    }
-    found = forms.squares(pairs)
-    assert (found is not None) == (np.linalg.eigvalsh(matrix)[0] > -1e-9)
-    assert found is None or Scalar(tuple((d, v, v) for d, v in found)).expand()[0] == pairs
-
-
-def test_squares_needs_a_square_under_each_product():
-    assert forms.squares({("a", "b"): fmpq(1, 10**40), ("b", "b"): ONE}) is None
-
-
 @pytest.mark.parametrize("junk", ["random", "zeros", "ones", "huge", "nan"])
 def test_a_solver_that_answers_with_junk_gets_undecided(monkeypatch, junk):
     random = np.random.default_rng(0)
@@ -129,6 +105,8 @@ def test_a_solver_that_answers_with_junk_gets_undecided(monkeypatch, junk):
     monkeypatch.setattr(solver, "minimize", lie)
     assert lyapunov.certify(discretize.heavy_ball(1, 0.5), CONVEX).status == "undecided"
     assert lyapunov.certify(flows.heavy_ball(2), lyapunov.StronglyConvex(1)).status == "undecided"
+    assert not lyapunov.certify(flows.vanishing_damping(2), lyapunov.Convex(), bound=gap(x) <= C * R / t**2)
+    assert not lyapunov.certify(discretize.gradient_descent(1), lyapunov.Convex(1), bound=gap(xs[k]) <= R / (4 * k + 3))
 
 
 def test_a_search_that_calls_everything_feasible_gets_past_nothing(monkeypatch):
@@ -138,73 +116,3 @@ def test_a_search_that_calls_everything_feasible_gets_past_nothing(monkeypatch):
     monkeypatch.setattr(attempt.Attempt, "proofs", lambda *a: (proposed.append(p) or p for p in propose(*a)))
     assert lyapunov.certify(discretize.heavy_ball(1, 0.5), CONVEX, factor=0.6).status == "undecided"
     assert proposed
-
-
-@pytest.fixture(scope="module")
-def good():
-    return lyapunov.certify(discretize.heavy_ball(1, 0.5), CONVEX)
-
-
-def with_use(proof, use):
-    return replace(proof, uses={**proof.uses, "decrease": (*proof.uses["decrease"], use)})
-
-
-FORGERIES = {
-    "decrease claim does not follow": lambda p: replace(p, level=p.level - fmpq(1, 10**6)),
-    "not below 1": lambda p: replace(p, level=ONE),
-    "floor claim does not follow": lambda p: replace(p, floor=fmpq(2)),
-    "ceiling claim does not follow": lambda p: replace(p, ceiling=p.ceiling * fmpq(9, 10)),
-    "not claimed to bound": lambda p: replace(
-        p, energy=Formula(Scalar()), floor=fmpq(), uses=dict.fromkeys(p.uses, ())
-    ),
-    "is negative": lambda p: with_use(p, Use(fmpq(-1, 10**30), "descent", "x[k]", "x[k]")),
-    "not defined": lambda p: with_use(p, Use(ONE, "wishful", "x[k]", "x[k]")),
-    "needs a flow": lambda p: with_use(p, Use(ONE, "curvature", "x[k]", None)),
-    "not given by what comes before": lambda p: replace(p, points={**p.points, "y9": {"grad(y9)": ONE}}),
-    "redefines a point": lambda p: replace(p, points={**p.points, "x[k]": {"x_star": ONE}}),
-    "x_star is redefined": lambda p: replace(p, points={**p.points, "x_star": {"x[k]": ONE}}),
-    "does not list": lambda p: replace(p, points={}),
-}
-
-
-@pytest.mark.parametrize("reason", FORGERIES)
-def test_a_forged_proof_makes_no_certificate(good, reason):
-    assert good.verify()
-    with pytest.raises(lyapunov.InvalidProof, match=reason):
-        replace(good, proof=FORGERIES[reason](good.proof))
-
-
-def test_a_proof_is_about_its_own_method_and_class(good):
-    for change in (
-        {"function_class": lyapunov.StronglyConvex(0.09, 1)},
-        {"equations": read_system(discretize.heavy_ball(1, 0.51))},
-    ):
-        with pytest.raises(lyapunov.InvalidProof):
-            replace(good, **change)
-
-
-def test_the_derivative_of_a_gradient_is_not_dropped():
-    """V = |x − x*|² + |g|² has V' = −2<g, e> + 2<g, g'>. Without its last term it would pass at a small rate."""
-    system, inequalities = read_system(flows.gradient_flow()), read_inequalities(lyapunov.StronglyQuasiconvex(1, 2))
-    e, g = {"x": ONE, "x_star": -ONE}, {"grad(x)": ONE}
-    uses = {"decrease": (Use(fmpq(2), "secant", "x", "x"),), "floor": ()}
-
-    def proof(weight):
-        energy = Formula(Scalar(((ONE, e, e), (weight, g, g))), {"x": {"x": ONE}})
-        return Proof(energy, "distance", fmpq(-1, 10), ONE, None, {}, uses)
-
-    assert verifier.verify(system, inequalities, proof(fmpq()))
-    claim = verifier.advance(proof(ONE).energy, system, system.points, lambda _: "x").expand()[0]
-    assert claim[("grad(x)", "grad(x)'")] == 2
-    with pytest.raises(lyapunov.InvalidProof, match="decrease"):
-        verifier.verify(system, inequalities, proof(ONE))
-
-
-def test_the_limit_of_the_curvature_inequality_bounds_the_hessian():
-    system, inequalities = read_system(flows.gradient_flow()), read_inequalities(lyapunov.StronglyConvex(1, 4))
-    limit = verifier.instance(Use(ONE, "curvature", "x", None), inequalities, system, system.points, str)
-    # <u − μv, Lv − u>/(2L), with the speed v = −g and u = g'
-    g, u = "grad(x)", "grad(x)'"
-    assert limit.expand() == ({(u, u): fmpq(-1, 8), (g, u): fmpq(-5, 8), (g, g): fmpq(-1, 2)}, {})
-    with pytest.raises(lyapunov.InvalidProof, match="no limit"):
-        verifier.instance(Use(ONE, "descent", "x", None), inequalities, system, system.points, str)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
 import clarabel
 import numpy as np
@@ -21,13 +20,23 @@ def pack(matrices: np.ndarray) -> np.ndarray:
     return matrices[..., rows, columns] * weights
 
 
+def unpack(entries: np.ndarray, size: int) -> np.ndarray:
+    """The inverse of `pack`, for one matrix."""
+    rows, columns, weights = _triangle(size)
+    matrix = np.zeros((size, size))
+    matrix[rows, columns] = matrix[columns, rows] = entries / weights
+    return matrix
+
+
 @cache
-def _settings() -> Any:
+def _settings(precise: bool) -> clarabel.DefaultSettings:
     settings = clarabel.DefaultSettings()
     settings.verbose, settings.max_threads, settings.max_iter = False, 1, 60
     # The programs arrive small, dense and well scaled, and their answers are checked.
     settings.equilibrate_enable = settings.presolve_enable = settings.chordal_decomposition_enable = False
-    settings.iterative_refinement_enable = False
+    settings.iterative_refinement_enable = precise
+    if precise:
+        settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-10
     return settings
 
 
@@ -37,7 +46,13 @@ def _no_quadratic_term(size: int) -> sparse.csc_matrix:
 
 
 def minimize(
-    cost: np.ndarray, matrix: np.ndarray, offset: np.ndarray, zero: int, positive: int, blocks: Sequence[int] = ()
+    cost: np.ndarray,
+    matrix: np.ndarray | sparse.csr_array,
+    offset: np.ndarray,
+    zero: int,
+    positive: int,
+    blocks: Sequence[int] = (),
+    precise: bool = False,
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """Minimise cost·y, where offset + matrix·y has `zero` zeros, `positive` entries ≥ 0, then semidefinite blocks.
 
@@ -45,12 +60,11 @@ def minimize(
     """
     cones = [clarabel.ZeroConeT(zero), clarabel.NonnegativeConeT(positive)]
     cones += [clarabel.PSDTriangleConeT(size) for size in blocks if size]
-    if not (np.isfinite(matrix).all() and np.isfinite(offset).all()):
+    negated = sparse.csc_matrix(-matrix)
+    if not (np.isfinite(negated.data).all() and np.isfinite(offset).all()):
         return None
     try:
-        solver = clarabel.DefaultSolver(
-            _no_quadratic_term(len(cost)), cost, sparse.csc_matrix(-matrix), offset, cones, _settings()
-        )
+        solver = clarabel.DefaultSolver(_no_quadratic_term(len(cost)), cost, negated, offset, cones, _settings(precise))
         solution = solver.solve()
     except BaseException as error:  # a failed factorisation is a Rust panic, whose class cannot be imported
         if type(error).__name__ != "PanicException":

@@ -1,0 +1,1 @@
+"""Proofs as text: files to save and load, LaTeX, and the lines that a certificate prints."""

@@ -1,0 +1,1 @@
+"""Between the user's words and the kernel's exact terms."""

@@ -42,12 +42,12 @@ FOR_ALL_TIME = {
     "both dampings": (flows.vanishing_damping(4, 1), Convex(), 1, gap(x) <= C * S / t**2, 4.44),
     "integral": (flows.vanishing_damping(4, 1), Convex(), 3, total(t**2 * norm(grad(x)) ** 2) <= C * S, 10.2),
     "strongly convex": (flows.vanishing_damping(6), StronglyConvex(1), 1, gap(x) <= C * S / t**4, 8.57),
-    "descent": (discretize.gradient_descent(1), Convex(1), None, C * R / (4 * k + 2) >= F, 1),
-    "Nesterov": (nesterov((k - 1) / (k + 2)), Convex(1), None, C * R / (k + 1) ** 2 >= F, 2),
-    "Nesterov, shifted": (nesterov(k / (k + 3)), Convex(1), None, C * R / (k + 2) ** 2 >= F, 2),
-    "slowing ball": (SLOWING_BALL, Convex(1), None, C * R / (k + 1) >= F, 0.501),
-    "corrected ball": (discretize.heavy_ball(0.25, 0.8, 0.3), Convex(1), None, C * R / (k + 1) >= F, 1.424),
-    "damped Nesterov": (DAMPED_NESTEROV, Convex(1), None, C * R / (k + 2) ** 2 >= F, 3.58),
+    "descent": (discretize.gradient_descent(1), Convex(1), None, F <= C * R / (4 * k + 2), 1),
+    "Nesterov": (nesterov((k - 1) / (k + 2)), Convex(1), None, F <= C * R / (k + 1) ** 2, 2),
+    "Nesterov, shifted": (nesterov(k / (k + 3)), Convex(1), None, F <= C * R / (k + 2) ** 2, 2),
+    "slowing ball": (SLOWING_BALL, Convex(1), None, F <= C * R / (k + 1), 0.501),
+    "corrected ball": (discretize.heavy_ball(0.25, 0.8, 0.3), Convex(1), None, F <= C * R / (k + 1), 1.424),
+    "damped Nesterov": (DAMPED_NESTEROV, Convex(1), None, F <= C * R / (k + 2) ** 2, 3.58),
 }
 
 UNIT, FAMILY = {q: (0, 1)}, discretize.nesterov(1, (1 - q) / (1 + q))

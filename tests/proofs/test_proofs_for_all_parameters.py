@@ -104,7 +104,7 @@ def test_a_formula_is_proposed_and_proved(system, members, ranges, attribute, fo
 
 def test_a_derived_method_for_every_friction():
     method = discretize.derive(flows.vanishing_damping(r), discretize.schemes.look_ahead, h=1)
-    assert certify(method, Convex(1), bound=r * R / (k + 1) ** 2 >= F, for_all={r: Interval(3, oo)})
+    assert certify(method, Convex(1), bound=F <= r * R / (k + 1) ** 2, for_all={r: Interval(3, oo)})
 
 
 def test_a_false_claim_is_refuted_at_named_values():
@@ -126,7 +126,7 @@ def test_a_false_claim_is_refuted_at_named_values():
             (0, Rational(4, 3) + TINY),
         ),
         (DESCENT, Convex(1), {"factor": 1, "energy": F}, Interval(0, 2), (0, 2 + TINY)),
-        (DESCENT, Convex(1), {"bound": C * R / (k + 1) >= F}, Interval.Lopen(0, 1), Interval(0, 1)),
+        (DESCENT, Convex(1), {"bound": F <= C * R / (k + 1)}, Interval.Lopen(0, 1), Interval(0, 1)),
         (flows.vanishing_damping(step), Convex(), {"bound": gap(x) <= C * R / t**2}, Interval(3, 9), (3 - TINY, 9)),
     ],
 )

@@ -41,7 +41,7 @@ def test_the_classical_theorems_need_no_hint():
     assert (proof.exponent, proof.constant) == (2, 2) and proof.bound == (gap(x) <= 2 * R / t**2)
     assert proof.energy.expression == CLASSIC
     accelerated = certify(NESTEROV, Convex(1))
-    assert accelerated.exponent == 2 and accelerated.bound == (2 * R / (k + 1) ** 2 >= F)
+    assert accelerated.exponent == 2 and accelerated.bound == (F <= 2 * R / (k + 1) ** 2)
     assert (
         certify(discretize.derive(flows.vanishing_damping(), discretize.schemes.look_ahead, h=0.5), Convex(4)).constant
         == 8
@@ -55,9 +55,9 @@ def test_the_right_side_is_the_least_that_the_class_allows():
 
 
 def test_a_sharp_bound_is_proved_and_nothing_beyond_it():
-    assert certify(DESCENT, Convex(1), bound=R / (4 * k + 2) >= F)
-    assert certify(DESCENT, Convex(1), bound=R / (4 * k + 2 + Fraction(1, 10**6)) >= F).status == "refuted"
-    assert not certify(DESCENT, Convex(1), bound=R / ((4 + Fraction(1, 10**30)) * k + 2) >= F)
+    assert certify(DESCENT, Convex(1), bound=F <= R / (4 * k + 2))
+    assert certify(DESCENT, Convex(1), bound=F <= R / (4 * k + 2 + Fraction(1, 10**6))).status == "refuted"
+    assert not certify(DESCENT, Convex(1), bound=F <= R / ((4 + Fraction(1, 10**30)) * k + 2))
     assert certify(flows.vanishing_damping(3), Convex(), bound=t**2 * gap(x) <= 2 * R)
 
 
@@ -68,10 +68,10 @@ def test_a_sharp_bound_is_proved_and_nothing_beyond_it():
         (flows.vanishing_damping(2), Convex(), {"bound": gap(x) <= C * S / t**2, "t0": 1}),
         (flows.vanishing_damping(3), Convex(), {"bound": gap(x) <= C * R / t**3}),
         (flows.vanishing_damping(4), Convex(), {"bound": total(t**2 * norm(grad(x)) ** 2) <= C * S, "t0": 3}),
-        (DESCENT, Convex(1), {"bound": C * R / (k + 1) ** 2 >= F}),
-        (NESTEROV, Convex(1), {"bound": C * R / (k + 1) ** 3 >= F}),
+        (DESCENT, Convex(1), {"bound": F <= C * R / (k + 1) ** 2}),
+        (NESTEROV, Convex(1), {"bound": F <= C * R / (k + 1) ** 3}),
         (NESTEROV, Convex(1.5), {}),
-        (DESCENT, Smooth(1), {"bound": C * R / (k + 1) >= F}),
+        (DESCENT, Smooth(1), {"bound": F <= C * R / (k + 1)}),
         (flows.vanishing_damping(Fraction(2999999, 10**6)), Convex(), {"energy": CLASSIC, "rate": 0}),
     ],
 )
@@ -86,7 +86,7 @@ def test_false_claims_are_not_certified(system, members, options):
         (DESCENT, Convex(1), norm(grad(xs[k])) ** 2 <= C * R / (k + 1) ** 2, 1),
         (DESCENT, Convex(1), total(F) <= C * R, 1),
         (DESCENT, Smooth(1), total(norm(grad(xs[k])) ** 2) <= C * gap(x0), 2),
-        (DESCENT, StronglyConvex(0.5, 1), C * R / 4**k >= F, 0.5),
+        (DESCENT, StronglyConvex(0.5, 1), F <= C * R / 4**k, 0.5),
         (flows.gradient_flow(), Convex(), total(norm(SPEED) ** 2) <= C * gap(x0), 1),
         (flows.gradient_flow(), StronglyConvex(1), gap(x) <= C * sympy.exp(-2 * t) * gap(x0), 1),
         (flows.heavy_ball(2), Convex(), total(norm(SPEED) ** 2) <= C * gap(x0), 0.5),
@@ -200,7 +200,7 @@ def test_a_region_of_bounds():
     assert found.best is found.certificates[1]
     ax = found.plot(Figure().subplots())
     assert "1/t^2" in ax.get_ylabel() and "weaker bound" in [label.get_text() for label in ax.get_legend().get_texts()]
-    asked = lyapunov.region(discretize.gradient_descent, Convex(1), step=[0.5, 1], bound=R / (4 * k + 2) >= F)
+    asked = lyapunov.region(discretize.gradient_descent, Convex(1), step=[0.5, 1], bound=F <= R / (4 * k + 2))
     assert asked.status.tolist() == ["refuted", "certified"]
 
 

@@ -41,20 +41,31 @@ class Certificate:
     Under `for_all` the numbers among them are SymPy formulas. `counterexample` and `reason` explain the other
     statuses. `save`, `verify` and `latex` keep, check and typeset the proof.
 
+    Attributes:
+        system: The method or flow, or None if the certificate was loaded from a file.
+        function_class: The functions f that the claim is about.
+        equations: The system in exact numbers, which is what the proof is about.
+        parameters: The symbols of `for_all` with their ranges.
+        lower_level: The exact number behind `lower_bound` and `rate_bound`, if there is one.
+        first_proof: The proof as it was found or loaded. `proof` is its shortest form.
+        failure: Why there is no proof.
+        search: The search's result, from which the shortest form is made on first use.
+        question: What `certify` was asked.
+
     >>> import flows, lyapunov
     >>> proof = lyapunov.certify(flows.vanishing_damping(3), lyapunov.Convex())
     >>> proof.status, proof.exponent, proof.constant
     ('certified', 2, 2.0)
     """
 
-    system: Method | Flow | None  # None if the certificate was loaded from a file
+    system: Method | Flow | None
     function_class: FunctionClass
-    equations: System  # the system in exact numbers, which is what the proof is about
+    equations: System
     parameters: Parameters
     lower_level: fmpq | None
-    first_proof: Proof | None = None  # as it was found or loaded
+    first_proof: Proof | None = None
     failure: Failure = field(default=Failure(""))
-    search: Found | None = None  # from which a shorter proof is made when somebody wants to see it
+    search: Found | None = None
     question: Question | None = None
 
     def __post_init__(self) -> None:
@@ -62,12 +73,14 @@ class Certificate:
 
     @classmethod
     def of(cls, question: Question, lower_level: fmpq | None, outcome: Found | Failure | str) -> Self:
+        """The answer to `question`, with its `lower_level`, from the `outcome`: a proof, or why there is none."""
         about = question.system, question.function_class, question.equations, question.parameters, lower_level
         if isinstance(outcome, Found):
             return cls(*about, outcome.proof, search=outcome, question=question)
         return cls(*about, failure=Failure(outcome) if isinstance(outcome, str) else outcome)
 
     def with_lower_level(self, level: fmpq | None) -> Self:
+        """A copy whose `lower_level` is `level`."""
         changed = copy.copy(self)
         object.__setattr__(changed, "lower_level", level)
         return changed
@@ -88,6 +101,7 @@ class Certificate:
 
     @property
     def status(self) -> Literal["certified", "refuted", "undecided"]:
+        """Whether the claim is proved, false (see `counterexample`), or neither (see `reason`)."""
         return "certified" if self else "refuted" if self.failure.witness else "undecided"
 
     @property
@@ -181,6 +195,7 @@ class Certificate:
 
     @cached_property
     def counterexample(self) -> Counterexample | None:
+        """A function and a start from which the claim fails, if one was found."""
         example = self.failure.example
         return example and replace(example(), params=dict(self.failure.params))
 
@@ -190,7 +205,7 @@ class Certificate:
         return files.Saved(self.equations, self.function_class, self.parameters, self.proof)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the proof as JSON, for `lyapunov.load`. The file appears whole or not at all."""
+        """Write the proof to `path` as JSON, for `lyapunov.load`. The file appears whole or not at all."""
         files.write(path, self._claim("save"))
 
     def latex(self, *, standalone: bool = True) -> str:

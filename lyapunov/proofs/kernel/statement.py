@@ -15,7 +15,15 @@ ClaimName = Literal["decrease", "floor", "ceiling", "outset"]
 
 
 class InvalidProof(ValueError):
-    """A proof that does not prove what it claims, or a file that holds no proof."""
+    """A proof that does not prove what it claims, or a file that holds no proof.
+
+    >>> import lyapunov, os
+    >>> try:
+    ...     lyapunov.load(os.devnull)
+    ... except lyapunov.InvalidProof:
+    ...     print("no proof")
+    no proof
+    """
 
 
 @dataclass(frozen=True)

@@ -143,13 +143,28 @@ def reduce_coefficient(coefficient: sympy.Expr) -> sympy.Expr:
     """One normal form for equal rational functions. Whatever is not rational is left as it was written."""
     opaque: dict[sympy.Expr, sympy.Dummy] = {}
 
+    pulses = _powers_in_divisors(coefficient)
+
     def hide(node: sympy.Expr) -> sympy.Expr:
-        if node.is_Add or node.is_Mul or (node.is_Pow and (node.exp.is_Integer or _is_root_of_symbol(node))):
+        is_power = node.is_Pow and (node.exp.is_Integer or _is_root_of_symbol(node))
+        if node.is_Add or node.is_Mul or (is_power and node not in pulses):
             return node.func(*map(hide, node.args))
         return node if node.is_Atom else opaque.setdefault(node, sympy.Dummy())
 
     reduced = sympy.factor(hide(coefficient))
     return reduced.xreplace({dummy: node for node, dummy in opaque.items()})
+
+
+def _powers_in_divisors(coefficient: sympy.Expr) -> set[sympy.Expr]:
+    """Such as (t − 37)**8 in 1/(1 + (t − 37)**8). Multiplied out, its terms would cancel in floats."""
+    sums = (power.base for power in coefficient.atoms(sympy.Pow) if power.exp.is_negative and power.base.is_Add)
+    powers = (power for total in sums for power in total.atoms(sympy.Pow) if power.exp.is_Integer and power.exp > 1)
+    return {power for power in powers if power.base.is_Add and _may_vanish_in_time(power.base)}
+
+
+def _may_vanish_in_time(total: sympy.Expr) -> bool:
+    changes = any(symbol.name in ("k", "t") for symbol in total.atoms(sympy.Symbol))
+    return changes and any(term.could_extract_minus_sign() for term in total.args)
 
 
 def _is_root_of_symbol(power: sympy.Pow) -> bool:

@@ -12,7 +12,7 @@ import sympy
 
 from ..language import vocabulary as words
 from ..language.algebra import Kind, kind
-from ..language.coefficients import delicate_parts, gathered_terms
+from ..language.coefficients import accurate_form, delicate_parts, gathered_terms
 from ..language.printing import text
 from .arrays import Array, Flag, LinearMap, Scalar
 from .objective import Objective
@@ -107,6 +107,8 @@ class Evaluator:
         if isinstance(expression, words.norm):
             square = self._square(expression)
             return jnp.where(square == 0, 0, jnp.sqrt(jnp.where(square == 0, 1, square)))  # finite slope at 0
+        if (accurate := accurate_form(expression)) != expression:
+            return self(accurate)
         if expression.is_Add:
             return functools.reduce(operator.add, map(self, gathered_terms(expression)))
         if expression.is_Mul:

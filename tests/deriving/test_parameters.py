@@ -261,3 +261,25 @@ def test_with_params_gives_values_to_the_symbols_in_formulas():
 def test_what_needs_numbers_names_the_open_symbol(use):
     with pytest.raises(ValueError, match="mu has no value; pass params="):
         use(derive(Flow(x.diff(t, 2) + mu * v + grad(x)), schemes.semi_implicit, h=0.1))
+
+
+@pytest.mark.parametrize("relation", [sympy.Le, sympy.Lt, sympy.Ge, sympy.Gt, sympy.Eq, sympy.Ne])
+def test_a_condition_on_the_counter_is_decided_exactly(relation):
+    a, b = sympy.symbols("a b", real=True)
+    method = descent(sympy.Piecewise((0.5, relation(a * k, b)), (0, True)), None)
+    for slope, bound in [(1, 3), (-1, -3), (2, 5), (0, 3), (0, 0), (7, 21)]:
+        halvings = sum(bool(relation(slope * j, bound)) for j in range(8))
+        assert discretize.run(method.with_params(a=slope / 10, b=bound / 10), q, 1.0, 8).x == 0.5**halvings
+
+
+def test_a_switch_in_time_takes_the_step_that_lands_on_it():
+    flow = Flow(v + sympy.Piecewise((1, t <= 0.3), (0, True)) * grad(x))
+    assert discretize.run(derive(flow, schemes.explicit_euler, 0.1), q, 1.0, 8).x == pytest.approx(0.9**4)
+
+
+def test_coefficients_in_time_do_not_cancel():
+    slow = Flow(v + (1 - sympy.exp(-s * t)) / s * grad(x), {s: 1e-17})
+    assert flows.simulate(slow, q, 1.0, t1=1).x == pytest.approx(math.exp(-1 / 2), rel=1e-5)
+    pulse = Flow(v + 10 / (1 + ((t - 37.3) / 0.1) ** 8) * grad(x))
+    area = math.pi / 4 / math.sin(math.pi / 8)
+    assert flows.simulate(pulse, q, 1.0, t1=1000).x == pytest.approx(math.exp(-area), rel=1e-4)

@@ -1,6 +1,8 @@
 """The function being minimised, on flat vectors."""
 
+import functools
 import warnings
+from dataclasses import replace
 from types import FunctionType
 from typing import NamedTuple, cast
 
@@ -15,6 +17,7 @@ from .._xla.jaxprs.survey import is_rounded
 from ..language.parameters import is_traced
 from .arrays import Array, ObjectiveFunction, PyTree, Scalar
 from .layout import Layout, read_start
+from .precision import caller_has_float64, is_eager
 from .tracing.user_function import Code, Data, UserFunction
 
 _COMPARED = 8  # points at which f is compared with what it was
@@ -122,7 +125,49 @@ def read_problem(f: ObjectiveFunction, x0: PyTree, args: PyTree = ()) -> tuple[O
     if getattr(result, "size", None) != 1 or jnp.issubdtype(result.dtype, jnp.complexfloating):
         found = jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", result)
         raise ValueError(f"f must return one real scalar, but it returned {found}; sum its terms")
-    return Objective(function, layout), start
+    objective = Objective(function, layout)
+    if function.code.wrapping is not None and is_eager() and not caller_has_float64():
+        _refuse_overflow(objective, start)
+    return objective, start
+
+
+def _refuse_overflow(objective: Objective, x0: np.ndarray) -> None:
+    """Raise if f is another function for the caller, whose integers have 32 bits, than for us, who have 64."""
+    function = objective.function
+    integers = [array for array in function.data if jnp.issubdtype(jnp.result_type(array), jnp.integer)]
+    cleared = _found_in_range(function.code)
+    if cleared and not integers:
+        return
+    wide, narrow = np.asarray(_with_either_integers(objective, x0, quick=objective.facts.modest))
+    if not np.allclose(wide, narrow, rtol=1e-9, atol=0, equal_nan=True):
+        assert function.source is not None
+        f, args, _ = function.source
+        with jax.enable_x64(False):  # the integers may be NumPy's, which are wide for the caller too
+            value, gradient = jax.value_and_grad(lambda x: jnp.sum(f(objective.layout.unflatten(x), *args)))(x0.copy())
+        called = np.append(value, gradient)
+        if not np.abs(called - wide).max() < np.abs(np.nan_to_num(called - narrow, nan=np.inf)).max():
+            raise ValueError(
+                "integers in f overflow the 32 bits that JAX gives them when you call it, so it is another function "
+                "in float64, where this call computes; use floats for them, as in jnp.arange(n, dtype=float), or "
+                "call jax.config.update('jax_enable_x64', True)"
+            )
+    elif not integers:
+        cleared.append(True)
+
+
+@functools.lru_cache(maxsize=256)
+def _found_in_range(code: Code) -> list[bool]:
+    """Not empty once the integers that this code makes by itself were seen to fit in 32 bits."""
+    return []
+
+
+@compiled()
+def _with_either_integers(objective: Objective, x: jax.Array) -> jax.Array:
+    """f and its gradient in one row, and in a second row the same with integers that wrap around."""
+    code, data = objective.function.code, objective.function.data
+    assert code.wrapping is not None
+    wrapping = Objective(UserFunction(replace(code, evaluate=code.wrapping), data), objective.layout)
+    return jnp.stack([jnp.append(*each.value_and_grad(x)) for each in (objective, wrapping)])
 
 
 def _trace(f: ObjectiveFunction, args: tuple[PyTree, ...], layout: Layout) -> UserFunction:

@@ -296,9 +296,10 @@ def test_a_jitted_f_and_a_built_in_problem_are_not_traced_again(monkeypatch):
 
     problem = flows.problems.quadratic([1.0])
     assert minimiser(f, args=1.0) == 1 and discretize.run(STEP, problem, [3.0], 1).x == 0
+    calls.clear()
     monkeypatch.setattr("flows.numeric.tracing.user_function._afresh", None)
     assert minimiser(f, args=2.0) == 2 and discretize.run(STEP, flows.problems.quadratic([0.5]), [3.0], 1).x == 1.5
-    assert len(calls) == 1
+    assert not calls
 
 
 def test_a_jitted_f_is_as_current_as_jax_keeps_it():
@@ -308,6 +309,51 @@ def test_a_jitted_f_is_as_current_as_jax_keeps_it():
     f.clear_cache()
     assert minimiser(f) == 5
     assert minimiser(jax.jit(lambda z, power: parabola(z, 2**power), static_argnums=1), args=3) == 8
+
+
+@pytest.mark.parametrize("double", [False, True])
+@pytest.mark.parametrize("calling", ["itself", "inside", "inside a loop"])
+def test_a_jitted_f_is_the_same_for_us_as_for_its_caller(calling, double):
+    def build():
+        inner = jax.jit(lambda z: z**2 / 2 - Config.centre * z)  # 0 at x0, whatever it reads
+        looping = lambda z: jax.lax.fori_loop(0, 1, lambda _, y: inner(y), z)  # noqa: E731
+        return {"itself": inner, "inside": lambda z: inner(z), "inside a loop": looping}[calling]
+
+    with jax.enable_x64(double):
+        called_first, solved_first = build(), build()
+        called_first(0.0)
+        assert minimiser(solved_first) == 1
+        Config.centre = 5.0
+        for _ in range(2):
+            with pytest.raises(ValueError, match="values that have changed since"):
+                minimiser(called_first)
+        assert solved_first(1.0) == solved_first(np.array(1.0)) == -0.5
+        if calling == "inside a loop":  # such an f is traced past JAX's caches
+            with pytest.raises(ValueError, match="values that have changed since"):
+                minimiser(solved_first)
+        else:
+            assert minimiser(solved_first) == 1
+
+
+def test_a_jitted_f_may_depend_on_the_precision_by_design():
+    assert minimiser(jax.jit(lambda z: parabola(z, jnp.finfo(z.dtype).eps))) == 2.0**-52
+
+
+def test_integers_that_overflow_for_the_caller_are_refused():
+    def f(z, numbers):
+        return z**2 / 2 - z * (numbers**2 % 7).mean()
+
+    exact = np.mean(np.arange(69990, 70000) ** 2 % 7)
+    for overflowing in (lambda z: f(z, jnp.arange(10) + 69990), jax.jit(lambda z: f(z, jnp.arange(10) + 69990))):
+        with pytest.raises(ValueError, match="overflow the 32 bits"):
+            minimiser(overflowing)
+    assert minimiser(f, args=np.arange(69990, 70000)) == pytest.approx(exact)  # NumPy squares these
+    jitted = jax.jit(f)
+    assert minimiser(jitted, args=np.arange(10)) == pytest.approx(np.mean(np.arange(10) ** 2 % 7))
+    with pytest.raises(ValueError, match="overflow the 32 bits"):
+        minimiser(jitted, args=np.arange(69990, 70000))
+    with jax.enable_x64(True):
+        assert minimiser(jitted, args=np.arange(69990, 70000)) == pytest.approx(exact)
 
 
 def test_what_f_captured_is_not_kept_alive():

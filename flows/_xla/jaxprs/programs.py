@@ -47,8 +47,11 @@ class Program(NamedTuple):
     results: tuple[Operand, ...]
     key: Key
 
-    def run(self, data: Values, *inputs: jax.Array) -> list[jax.Array]:
-        """`data` is what `separate` gave with this program, or with any that has the same key."""
+    def run(self, data: Values, *inputs: jax.Array, wrap: bool = False) -> list[jax.Array]:
+        """`data` is what `separate` gave with this program, or with any that has the same key.
+
+        With `wrap`, the integers that each step gives wrap around at 32 bits.
+        """
         values = [jax.lax.stop_gradient(data[place]) if held else data[place] for place, held in self.constants]
         values += inputs
 
@@ -61,10 +64,16 @@ class Program(NamedTuple):
             given = list(map(read, operands))
             if bodies:
                 rebuild = _REBUILD[operation.primitive.name]
-                values += rebuild(operation, given, *(functools.partial(body.run, data) for body in bodies))
+                values += rebuild(operation, given, *(functools.partial(body.run, data, wrap=wrap) for body in bodies))
             else:
-                values += bind(operation, given)
+                values += map(_wrapped, bind(operation, given)) if wrap else bind(operation, given)
         return [jnp.asarray(read(result)) for result in self.results]
+
+
+def _wrapped(value: jax.Array) -> jax.Array:
+    if value.dtype not in (np.int64, np.uint64):
+        return value
+    return value.astype(np.int32 if value.dtype == np.int64 else np.uint32).astype(value.dtype)
 
 
 def separate(trace: ClosedJaxpr, *, ours: bool = False, fresh: bool = False) -> tuple[Program, tuple[ArrayLike, ...]]:

@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 from .kernel_fit import fits_one_kernel, is_dense, operations
 
 _BLOCK = 256  # entries that are printed at a time
+_GROWING = "mul square integer_pow pow shift_left dot_general reduce_sum reduce_prod cumsum cumprod"
 
 
 class Survey(NamedTuple):
@@ -38,6 +39,13 @@ def has_cached_bodies(jaxpr: Jaxpr) -> bool:
         if name != "jit" and any(not name.startswith("custom_") or has_cached_bodies(body) for body in bodies):
             return True
     return False
+
+
+def grows_integers(jaxpr: Jaxpr) -> bool:
+    """Whether it multiplies or sums integers of 64 bits, which have 32 with JAX's float64 off."""
+    names = _GROWING.split()
+    growing = (operation for operation in operations(jaxpr) if operation.primitive.name in names)
+    return any(getattr(operation.outvars[0].aval, "dtype", None) in (np.int64, np.uint64) for operation in growing)
 
 
 def is_rounded(array: ArrayLike) -> bool:

@@ -5,25 +5,27 @@ afresh: the trace's numbers are data, and the rest of it is the key under which 
 """
 
 import functools
-import itertools
 import sys
 import weakref
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr
+from jax.extend.core import ClosedJaxpr, Jaxpr
 from jax.typing import ArrayLike
 
 from ..._xla.jaxprs.keys import Key, OpenRuleError, function_key, opened, value_key
+from ..._xla.jaxprs.likeness import are_alike, jitted_parts
 from ..._xla.jaxprs.programs import Program, separate
-from ..._xla.jaxprs.survey import Survey, has_cached_bodies, is_rounded
+from ..._xla.jaxprs.survey import Survey, grows_integers, has_cached_bodies, is_rounded
 from ..arrays import PyTree
 from ..layout import Layout
 from ..precision import caller_has_float64, double_precision, is_eager
+from .staleness import is_stale, without_caches
 
 T = TypeVar("T")
 
@@ -35,8 +37,7 @@ _DATA = (jax.Array, np.ndarray, np.floating, float)
 _JITTED = type(jax.jit(abs))
 _PACKAGES = ("flows", "discretize", "lyapunov")
 
-_occasion = jax.make_user_context(None)  # part of the key of each of JAX's caches, so a new value bypasses them all
-_occasions = itertools.count()
+_compared: weakref.WeakSet[Jaxpr | ClosedJaxpr] = weakref.WeakSet()  # jitted parts that are the same for the caller
 _settled: weakref.WeakKeyDictionary[ClosedJaxpr, tuple["Code", Data]] = weakref.WeakKeyDictionary()
 
 
@@ -47,6 +48,8 @@ class Code:
     key: Key
     evaluate: Callable[[Sequence[ArrayLike], Arguments], PyTree] = field(compare=False, repr=False)
     survey: Survey | None = field(default=None, compare=False, repr=False)  # None until it is traced
+    # As `evaluate`, but integers wrap around at 32 bits. None unless its integers can grow.
+    wrapping: Callable[[Sequence[ArrayLike], Arguments], PyTree] | None = field(default=None, compare=False, repr=False)
 
 
 class _Source(NamedTuple):
@@ -153,16 +156,19 @@ def _from_jit(
     untraced: UserFunction, function: Function, args: Arguments, examples: Arguments
 ) -> tuple[Code, Data] | None:
     """The trace that JAX has kept, for a function that cannot change: a jitted one, or one of the library's own."""
+    jitted = cast(jax.stages.Wrapped, function)
     if ours := _is_ours(function) and _is_plain_data((getattr(function, "data", ()), args)):
         traced, given = _apply.trace(untraced.code, untraced.data, examples), untraced.data
     elif type(function) is _JITTED and is_eager() and _is_plain_data(args):
-        traced, given = cast(jax.stages.Wrapped, function).trace(*examples, *args), tuple(jax.tree.leaves(args))
+        traced, given = jitted.trace(*examples, *args), tuple(jax.tree.leaves(args))
     else:
         return None
     trace, count = traced.jaxpr, len(jax.tree.leaves(examples))
     if len(opened(trace)[0].invars) != count + len(given):  # some of its arguments are static
         return None
     if trace not in _settled:
+        if not ours:
+            _refuse_stale(function, lambda inputs: jitted.trace(*inputs, *args).jaxpr, examples, trace)
         try:
             program, data = separate(trace, ours=ours)
         except OpenRuleError:
@@ -173,14 +179,19 @@ def _from_jit(
 
 
 def _afresh(untraced: UserFunction, function: Function, examples: Arguments) -> tuple[Code, Data]:
-    def take() -> tuple[ClosedJaxpr, PyTree]:
+    def take(given: Arguments = examples) -> tuple[ClosedJaxpr, PyTree]:
         # JAX would answer from its cache for a function object that it has seen, hence a new one.
-        return jax.make_jaxpr(lambda *both: untraced.code.evaluate(*both), return_shape=True)(untraced.data, examples)
+        return jax.make_jaxpr(lambda *both: untraced.code.evaluate(*both), return_shape=True)(untraced.data, given)
 
     trace, result = take()
-    if has_cached_bodies(trace.jaxpr):
-        with _occasion(next(_occasions)):
+    kept = trace
+    if has_cached_bodies(kept.jaxpr):
+        with without_caches():
             trace, result = take()
+    if is_eager() and (parts := jitted_parts(kept.jaxpr)):
+        if not (_compared.issuperset(parts) and (trace is kept or are_alike(kept, trace, np.dtype(float)))):
+            _refuse_stale(function, lambda given: take(given)[0], examples, trace)
+        _compared.update(parts)
     try:
         program, data = separate(trace, fresh=True)
     except OpenRuleError:  # compiled code must call the function itself, and so keeps its numbers
@@ -189,10 +200,21 @@ def _afresh(untraced: UserFunction, function: Function, examples: Arguments) -> 
         return Code(key, evaluate, survey._replace(rounded=any(map(is_rounded, trace.consts)))), untraced.data
     steady = _found_steady(program.key)
     if (author := value_key(getattr(function, "__code__", type(function)))) not in steady and is_eager():
-        with _occasion(next(_occasions) if has_cached_bodies(trace.jaxpr) else None):
+        with without_caches() if has_cached_bodies(trace.jaxpr) else nullcontext():
             _require_same(function, data, separate(take()[0], fresh=True)[1])
         steady.add(author)
     return _code(trace, program, result, len(untraced.data), args_first=True), (*untraced.data, *data)
+
+
+def _refuse_stale(
+    function: Function, take: Callable[[Arguments], ClosedJaxpr], examples: Arguments, ours: ClosedJaxpr
+) -> None:
+    if is_stale(take, examples, ours):
+        raise ValueError(
+            f"{_name(function)} reads values that have changed since jax.jit traced it or a function that it calls, "
+            "so it is another function in float64, where this call computes, than when you call it; call "
+            "jax.clear_caches() after changing them, or pass them in args="
+        )
 
 
 @functools.lru_cache(maxsize=256)
@@ -216,9 +238,10 @@ def _code(trace: ClosedJaxpr, program: Program, result: PyTree, given: int, args
     """The first `given` entries of the data are arguments, and the rest are the program's own."""
     structure, dtypes = jax.tree.structure(result), [getattr(aval, "dtype", None) for aval in trace.in_avals]
 
-    def evaluate(data: Sequence[ArrayLike], inputs: Arguments) -> PyTree:
+    def evaluate(data: Sequence[ArrayLike], inputs: Arguments, wrap: bool = False) -> PyTree:
         leaves, own = jax.tree.leaves(inputs), cast(Sequence[jax.Array], data[given:])
         operands = (*data[:given], *leaves) if args_first else (*leaves, *data[:given])
-        return jax.tree.unflatten(structure, program.run(own, *map(jnp.asarray, operands, dtypes)))
+        return jax.tree.unflatten(structure, program.run(own, *map(jnp.asarray, operands, dtypes), wrap=wrap))
 
-    return Code(Key(program.key, structure, given, args_first), evaluate, Survey.of(trace, result))
+    wrapping = functools.partial(evaluate, wrap=True) if grows_integers(trace.jaxpr) else None
+    return Code(Key(program.key, structure, given, args_first), evaluate, Survey.of(trace, result), wrapping)

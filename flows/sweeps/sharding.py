@@ -1,10 +1,12 @@
 """Evaluating a function for many indices, in chunks, on every device of every process."""
 
+import atexit
 import math
 import os
 import queue
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
@@ -22,6 +24,9 @@ T = TypeVar("T")
 
 _BLOCKS = 16  # per device and call: enough to hide the cost of a call
 _SECONDS = 0.3  # that a call should take. After Ctrl-C one that has begun runs to its end, in the background.
+_SECONDS_AT_EXIT = 10 * _SECONDS
+
+_workers: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
 
 
 class _Plan(NamedTuple):
@@ -105,8 +110,8 @@ def _in_threads(
 
     try:
         for _ in range(threads):
-            # Python must wait for it at exit, since ending a thread inside XLA aborts the process.
-            threading.Thread(target=work, daemon=False).start()
+            _workers.add(worker := threading.Thread(target=work, daemon=True))
+            worker.start()
         missing = total
         while missing:
             try:
@@ -121,6 +126,15 @@ def _in_threads(
     finally:
         with lock:
             taken = total
+
+
+@atexit.register
+def _wait_for_workers() -> None:
+    """A thread that comes back from XLA while Python shuts down aborts the process. A member may take hours, though."""
+    deadline = time.monotonic() + _SECONDS_AT_EXIT
+    for worker in list(_workers):
+        if worker.is_alive():
+            worker.join(max(deadline - time.monotonic(), 0))
 
 
 def _cores() -> int:

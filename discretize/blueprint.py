@@ -1,6 +1,6 @@
 """The symbolic part of a method: read from typed equations, derived from a flow, or given other parameters."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -11,10 +11,11 @@ from flows.language import vocabulary as words
 from flows.language.algebra import Kind, parse, parse_together, require
 from flows.language.first_order import FirstOrderForm
 from flows.language.kinds_of_values import Equation, GivenParams, Number, ParamValue
-from flows.language.parameters import by_name, divisors, is_symbolic, is_undefined, refuse_contradiction
+from flows.language.parameters import Params, by_name, divisors, is_symbolic, is_undefined, refuse_contradiction
 from flows.language.printing import text
 
 from . import sequences
+from .execution.plan import idle_parameters, make_plan
 from .recurrence import Recurrence, map_formulas, solve_recurrence
 from .schemes.base import Scheme
 from .schemes.worked_steps import WorkedSteps, equal
@@ -36,6 +37,11 @@ class Blueprint:
     positive: frozenset[sympy.Expr]  # what may not be 0 or less
     scheme: Scheme | None = None
     parent: "Blueprint | None" = None  # before a change of parameters
+
+    def formulas(self, fixed: Params, given: Iterable[sympy.Expr]) -> tuple[sympy.Basic, ...]:
+        """All that a run computes, if only the parameters in `fixed` are not traced and these starts are given."""
+        idle = idle_parameters(self.recurrence, fixed)
+        return make_plan(self.recurrence, self.symbols, idle, tuple(map(unify, given)), True).formulas
 
 
 @lru_cache(maxsize=512)

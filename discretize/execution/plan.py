@@ -26,6 +26,11 @@ class Plan:
     recorded: tuple[sympy.Indexed, ...]  # the newest entry of each sequence in the state, apart from x
     reads_start: bool  # whether the formulas hold x0
 
+    @property
+    def formulas(self) -> tuple[sympy.Basic, ...]:
+        """All that a run computes."""
+        return self.recurrence.formulas, *self.start.values()
+
 
 def idle_parameters(recurrence: Recurrence, params: Params) -> frozenset[sympy.Symbol]:
     """The parameters whose value 0 spares a gradient at each step, such as Nesterov's correction."""

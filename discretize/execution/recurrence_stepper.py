@@ -205,5 +205,5 @@ def make_stepper(
     plan = make_plan(recurrence, method.blueprint.symbols, idle, tuple(given), needs_gradient)
 
     vectors = tuple(layout.flatten(value, str(entry)) for entry, value in given.items())
-    params = pack(method.params, layout, (plan.recurrence.formulas, *plan.start.values()))
+    params = pack(method.params, layout, plan.formulas)
     return RecurrenceStepper(params, vectors, metric, plan, tuple(given))

@@ -98,6 +98,11 @@ class Field:
         return jnp.where(t == 0, 1, t) if self.form.field_at_pole else t
 
 
+def formulas_of(flow: Flow) -> tuple[sympy.Expr, ...]:
+    """All that a simulation computes, in one piece and between switches."""
+    return flow.formulas + pieces_of(flow.form).formulas
+
+
 def make_field(flow: Flow, objective: Objective, x0: Array, v0: Array | None) -> Field:
     metric = traced_on(read_metric(flow.metric), objective.layout)
     if metric is not None and metric.has_history:
@@ -105,7 +110,7 @@ def make_field(flow: Flow, objective: Objective, x0: Array, v0: Array | None) ->
             f"the metric {flow.metric!r} depends on past steps, so it defines no flow; "
             "use 'hessian', a matrix, a function, or sampled pairs with fixed directions"
         )
-    params = pack(flow.params, objective.layout, flow.formulas + pieces_of(flow.form).formulas)
+    params = pack(flow.params, objective.layout, formulas_of(flow))
     start, velocity = cast(tuple[jax.Array, jax.Array | None], (x0, v0))  # as they are inside compiled code
     return Field(objective, params, start, velocity, metric, None, flow.form, tuple(flow.params))
 

@@ -241,7 +241,7 @@ def divisors(formulas: sympy.Basic, symbols: Iterable[sympy.Symbol]) -> frozense
 def is_undefined(formulas: sympy.Basic, values: Mapping[sympy.Symbol, sympy.Expr]) -> bool:
     try:
         return bool(formulas.xreplace(values).has(sympy.zoo, sympy.nan))
-    except (TypeError, ValueError):  # SymPy refuses to compare with 1/0
+    except (TypeError, ValueError, ZeroDivisionError):  # SymPy refuses to compare with 1/0, and Mod(u, 0)
         return True
 
 

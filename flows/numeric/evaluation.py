@@ -10,17 +10,30 @@ import jax.numpy as jnp
 import jax.scipy.special
 import sympy
 
+from ..language import accurate_forms as forms
 from ..language import vocabulary as words
 from ..language.algebra import Kind, kind
-from ..language.coefficients import accurate_form, delicate_parts, gathered_terms
+from ..language.coefficients import delicate_parts, gathered_terms
 from ..language.printing import text
 from .arrays import Array, Flag, LinearMap, Scalar
 from .objective import Objective
 from .operators import Operator
 
-_SAME_NAME = "exp log sin cos tan sinh cosh tanh asin acos atan atan2 asinh acosh atanh sign floor"
+
+def _exp_difference(u: jax.Array, w: jax.Array, gap: jax.Array) -> jax.Array:
+    near = jnp.abs(gap) < 1
+    return jnp.where(near, jnp.exp(w) * jnp.expm1(jnp.where(near, gap, 0)), jnp.exp(u) - jnp.exp(w))
+
+
+def _power_minus_one(base: jax.Array, exponent: jax.Array, excess: jax.Array) -> jax.Array:
+    near = jnp.abs(excess) < 0.5
+    close = jnp.expm1(exponent * jnp.log1p(jnp.where(near, excess, 0)))
+    return jnp.where(near, close, jnp.where(near, 1, base) ** exponent - 1)
+
+
+SAME_NAME = "exp log sin cos tan sinh cosh tanh asin acos atan atan2 asinh acosh atanh sign floor"
 FUNCTIONS: dict[type[sympy.Basic], Callable[..., Any]] = {
-    getattr(sympy, name): getattr(jnp, name) for name in _SAME_NAME.split()
+    getattr(sympy, name): getattr(jnp, name) for name in SAME_NAME.split()
 }
 FUNCTIONS |= {
     sympy.Abs: jnp.abs,
@@ -44,6 +57,12 @@ FUNCTIONS |= {
     sympy.Or: lambda *parts: functools.reduce(jnp.logical_or, parts),
     sympy.Xor: lambda *parts: functools.reduce(jnp.logical_xor, parts),
     words.dot: lambda u, v: jnp.sum(u * v),
+    forms.whole: lambda weight, *others: weight,  # its parameters are traced, or else its value would be known
+    forms.floor_quotient: jnp.floor_divide,
+    forms.log1p: jnp.log1p,
+    forms.expm1: jnp.expm1,
+    forms.exp_difference: _exp_difference,
+    forms.power_minus_one: _power_minus_one,
 }
 SPELT_OUT: dict[type[sympy.Basic], Callable[[sympy.Expr], sympy.Expr]] = {
     sympy.cot: lambda u: sympy.cos(u) / sympy.sin(u),
@@ -107,7 +126,7 @@ class Evaluator:
         if isinstance(expression, words.norm):
             square = self._square(expression)
             return jnp.where(square == 0, 0, jnp.sqrt(jnp.where(square == 0, 1, square)))  # finite slope at 0
-        if (accurate := accurate_form(expression)) != expression:
+        if (accurate := forms.accurate_form(expression)) != expression:
             return self(accurate)
         if expression.is_Add:
             return functools.reduce(operator.add, map(self, gathered_terms(expression)))

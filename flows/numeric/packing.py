@@ -1,8 +1,9 @@
 """Parameter values as data for compiled code."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -29,19 +30,31 @@ class Packed(NamedTuple):
     parts: _Parts
 
 
+class ParamsWithParts(dict[sympy.Symbol, Any]):
+    """Traced parameters that bring the values of their `delicate_parts` with them, as those of a sweep's members do."""
+
+    def __init__(self, params: Params, parts: Mapping[sympy.Basic, jax.Array]) -> None:
+        super().__init__(params)
+        self.parts = parts
+
+
 def pack(params: Params, layout: Layout, formulas: tuple[sympy.Basic, ...]) -> Packed:
     """The parameters, with exact values for those coefficients of the formulas that floats could get wrong.
 
-    A coefficient that holds a traced parameter is left to the compiled code.
+    A coefficient that holds a traced parameter is left to the compiled code, unless the parameters bring it.
     """
     refuse_symbols(params)
     scalars = [v if is_traced(v) else float(v) for s, v in params.items() if not isinstance(s, words.Vector)]
     vectors = tuple(layout.flatten(v, s.name) for s, v in params.items() if isinstance(s, words.Vector))
     concrete = {s: v for s, v in params.items() if not (isinstance(s, words.Vector) or is_traced(v))}
-    parts, values = _exact_parts(formulas, tuple(concrete), *concrete.values())
-    library = np if len(concrete) == len(scalars) else jnp
+    values: Sequence[Scalar]
+    if isinstance(params, ParamsWithParts):
+        parts, values = _Parts(tuple(params.parts)), list(params.parts.values())
+    else:
+        parts, values = _exact_parts(formulas, tuple(concrete), *concrete.values())
+    library = np if len(concrete) == len(scalars) and not isinstance(params, ParamsWithParts) else jnp
     # They are JAX's arrays by the time that compiled code reads them.
-    return Packed(library.asarray(scalars + values, layout.dtype), cast(tuple[jax.Array, ...], vectors), parts)
+    return Packed(library.asarray([*scalars, *values], layout.dtype), cast(tuple[jax.Array, ...], vectors), parts)
 
 
 def unpack(symbols: tuple[sympy.Symbol, ...], packed: Packed) -> dict[sympy.Basic, Array | Scalar]:

@@ -9,6 +9,7 @@ import diffrax
 import jax
 import jax.numpy as jnp
 import numpy as np
+import sympy
 
 from ..display.progress import progress
 from ..flow import Flow, wrong_argument
@@ -16,7 +17,7 @@ from ..integration.loops import Undifferentiated
 from ..integration.settings import read_settings
 from ..integration.simulation import simulate
 from ..integration.solvers.choosing import UNLESS_STIFF
-from ..language.parameters import count
+from ..language.parameters import count, is_symbolic, refuse_symbols
 from ..numeric.arrays import ObjectiveFunction, PyTree
 from ..numeric.layout import Layout
 from ..numeric.objective import read_problem
@@ -24,10 +25,11 @@ from ..numeric.precision import double_precision, is_eager
 from ..numeric.tracing.user_function import UserFunction, traced_on
 from ..status import Status
 from ..trajectory import Trajectory
+from .coefficient_tables import table_of
 from .grid import STARTS, Grid, read_grid
 from .result import Sweep
 from .sharding import map_indices, result_shapes
-from .systems import SweptMethod, SymbolicMethod, SymbolicTree
+from .systems import SweptMethod, SymbolicMethod, SymbolicTree, parts_of
 
 
 @jax.tree_util.register_static
@@ -36,6 +38,7 @@ class _Job:
     names: tuple[str, ...]
     layout: Layout
     lanes: int
+    parts: tuple[sympy.Basic, ...]  # the coefficients that have a table
 
 
 @double_precision
@@ -90,12 +93,13 @@ def sweep(
         rows, options = _run_options(layout, options, last_only=summary is None)
 
     lanes = _lanes(rows, layout.size, adaptive=not isinstance(system, SymbolicMethod))
-    job = _Job(tuple(axes), layout, lanes)
-    varied = traced_on(SymbolicTree.of(system) if isinstance(system, Flow | SymbolicMethod) else system, layout)
+    varied, tables = _as_tree(system, axes, options)
+    job, varied = _Job(tuple(axes), layout, lanes, tuple(tables)), traced_on(varied, layout)
+    columns = tuple(axes.values()), tuple(tables.values())
 
     def members(**changes: str) -> UserFunction:
         """A member's summary and status code, as a function of its index."""
-        arguments = (job, varied, tuple(axes.values()), objective.function, start, options | changes)
+        arguments = (job, varied, *columns, objective.function, start, options | changes)
         trajectory = UserFunction.of(_member, arguments)
         traced_summary = None if summary is None else UserFunction.of(summary).traced(result_shapes(trajectory, lanes))
         return UserFunction.of(_summarise, (trajectory, traced_summary))
@@ -114,6 +118,19 @@ def sweep(
     if np.all(codes == Status.BAD_START.code) and "x0" not in axes:
         objective.refuse_bad_start(start)
     return _on_grid(axes, values, codes)
+
+
+def _as_tree(
+    system: Flow | SweptMethod, axes: dict[str, np.ndarray], options: dict[str, Any]
+) -> tuple[SymbolicTree | SweptMethod, dict[sympy.Basic, np.ndarray]]:
+    """The system as a pytree, and a table over the grid for each coefficient that floats could get wrong."""
+    if not isinstance(system, Flow | SymbolicMethod):
+        return system, {}
+    if any(map(is_symbolic, system.params.values())):
+        first = {name: values[0] for name, values in axes.items() if name not in STARTS}
+        refuse_symbols(system.with_params(**first).params)
+    parts = parts_of(system, axes, options)
+    return SymbolicTree.of(system), {part: table_of(part, system.params, axes) for part in parts}
 
 
 def _on_grid(axes: dict[str, np.ndarray], values: PyTree, codes: np.ndarray) -> Sweep:
@@ -162,6 +179,7 @@ def _member(
     job: _Job,
     varied: SymbolicTree | SweptMethod,
     axes: tuple[jax.Array, ...],
+    tables: tuple[jax.Array, ...],
     f: UserFunction,
     start: jax.Array,
     options: dict[str, Any],
@@ -170,11 +188,19 @@ def _member(
     chosen = {name: jnp.asarray(values)[i] for name, values, i in zip(job.names, axes, place, strict=True)}
     chosen.setdefault("x0", start)
     starts = {name: job.layout.unflatten(chosen.pop(name)) for name in STARTS if name in chosen}
-    system = varied.with_params(**chosen)
+    if isinstance(varied, SymbolicTree):
+        parts = {part: _entry(table, place) for part, table in zip(job.parts, tables, strict=True)}
+        system: Flow | SweptMethod = varied.member(chosen, parts)
+    else:
+        system = varied.with_params(**chosen)
     if isinstance(system, Flow):
         adjoint = Undifferentiated() if job.lanes == 1 else diffrax.ForwardMode()
         return simulate(system, f, adjoint=adjoint, **(options | starts))
     return system.run(f, **(options | starts))
+
+
+def _entry(table: jax.Array, place: tuple[jax.Array, ...]) -> jax.Array:
+    return jnp.asarray(table)[tuple(i if length > 1 else 0 for i, length in zip(place, table.shape, strict=True))]
 
 
 def _summarise(index: jax.Array, member: UserFunction, summary: UserFunction | None) -> tuple[PyTree, jax.Array]:

@@ -283,3 +283,41 @@ def test_coefficients_in_time_do_not_cancel():
     pulse = Flow(v + 10 / (1 + ((t - 37.3) / 0.1) ** 8) * grad(x))
     area = math.pi / 4 / math.sin(math.pi / 8)
     assert flows.simulate(pulse, q, 1.0, t1=1000).x == pytest.approx(math.exp(-area), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "jump",
+    [
+        sympy.floor(k * s / mu),
+        sympy.ceiling(k * s / mu),
+        sympy.frac(k * s / mu),
+        sympy.floor(k / 49),
+        sympy.Heaviside(k * s - mu) + sympy.sign(k**2 * s**2 - mu**2),
+        sympy.Piecewise((1, sympy.Mod(k * s, mu) < s), (0, True)),
+        sympy.Piecewise((1, mu / (k + 1) < s), (0, True)),
+    ],
+    ids=str,
+)
+def test_a_jump_in_k_comes_where_exact_numbers_put_it(jump):
+    method = descent(jump + s * mu, {s: 0.1, mu: 0.3})
+    moves = np.diff(discretize.run(method, jnp.negative, 0.0, 60).xs) - 0.03
+    exact = jump.subs({s: sympy.Rational(1, 10), mu: sympy.Rational(3, 10)})
+    np.testing.assert_allclose(moves, [float(exact.subs(k, j)) for j in range(60)], atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "gain",
+    [
+        (sympy.exp(-s * k) - sympy.exp(-2 * s * k)) / s,
+        sympy.log(1 + s * k) / s,
+        (1 - (1 + s) ** -k) / s,
+        (sympy.sqrt(1 + s * k) - 1) / s,
+        (sympy.cosh(s * k) - 1) * (1 - sympy.cos(s * k)) / s**4,
+    ],
+    ids=str,
+)
+def test_differences_in_k_keep_their_digits(gain):
+    for size in (1e-17, 0.25, 9):
+        exact = [float(gain.evalf(80, subs={s: sympy.Rational(str(size)), k: j})) for j in range(1, 4)]
+        moves = np.diff(discretize.run(descent(gain, {s: size}), jnp.negative, 0.0, 4).xs)
+        np.testing.assert_allclose(np.cumsum(moves)[1:], np.cumsum(exact), rtol=1e-12)

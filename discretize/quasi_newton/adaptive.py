@@ -47,7 +47,9 @@ class _Trial(NamedTuple):
 
 
 class AdaptiveCEQN(Assembled):
-    """The solver that `discretize.adaptive_ceqn` returns, which describes the method, each argument and the errors.
+    """The solver that `discretize.adaptive_ceqn` returns, which describes the method and the errors.
+
+    It describes the arguments too: `metric`, `test`, `alpha`, `cubic`, `grow` and `shrink`.
 
     Example:
         >>> import discretize

@@ -121,11 +121,11 @@ class Assembled(Part, Solver):
 
     @abstractmethod
     def start(self, objective: Objective, x0: jax.Array) -> Iterate:
-        """The iterate before any step."""
+        """The iterate at `x0` on the `objective`, before any step."""
 
     @abstractmethod
     def step(self, objective: Objective, iterate: Iterate) -> Iterate:
-        """The next iterate. If no trial passes, x stays where it is and the code says why."""
+        """The next `iterate` on the `objective`. If no trial passes, x stays where it is and the code says why."""
 
     def stepper(self, layout: Layout) -> Stepper:
         """This solver as `run` and `minimize` compile it, for points of this layout."""

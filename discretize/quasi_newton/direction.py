@@ -66,7 +66,7 @@ class RobustDirection(Part):
         self.scale = None if scale is None else between(scale, "scale", 0)
 
     def pair(self, objective: Objective, s: jax.Array, y: jax.Array, last: BlendedPair) -> BlendedPair:
-        """What E learns from the step s with the change of gradient y, after the pair `last`."""
+        """What E learns from the step s with the change of gradient y, on the `objective`, after the pair `last`."""
         scale = self.scale
         if scale is None:
             scale = _curvature(last.s, last.z, _curvature(s, y, 1.0))

@@ -88,15 +88,18 @@ class SearchPath(Part):
     def bend(
         self, hessian: LinearMap, solve: LinearMap, gradient: jax.Array, d: jax.Array, past: Past
     ) -> tuple[jax.Array, Integer]:
-        """ḋ, and how many Hessian products it took. `hessian` applies ∇²f and `solve` applies E⁻¹."""
+        """ḋ for the direction `d` at this `gradient`, and how many Hessian products it took.
+
+        `hessian` applies ∇²f, `solve` applies E⁻¹, and `past` is the step before.
+        """
 
     def at_parameter(self, objective: Objective, a: Array, d: Array, d_dot: Array) -> tuple[jax.Array, jax.Array]:
-        """x(a) − x and x'(a)."""
+        """x(a) − x and x'(a) on the `objective`, for the direction `d` and its bend `d_dot`."""
         evaluate = Evaluator(objective, {rules.a: a, rules.d: d, rules.d_dot: d_dot})
         return evaluate(self.formulas().step), evaluate(self.formulas().tangent)
 
     def at(self, objective: Objective, length: jax.Array, d: jax.Array, d_dot: jax.Array) -> Place:
-        """The point at a length. Past the full step, d and ḋ are stretched."""
+        """The point at a `length` on the `objective`. Past the full step, `d` and its bend `d_dot` are stretched."""
         # An arc's slope in `length` is infinite at 1. Only a constant 1 keeps that out of a run's derivative.
         short = Evaluator(objective, {_LENGTH: length, rules.d: d, rules.d_dot: d_dot})
         full = Evaluator(objective, {_LENGTH: jnp.ones_like(length), rules.d: d, rules.d_dot: d_dot})

@@ -92,7 +92,10 @@ class ArcWolfe(Part):
         self.c2 = between(c2, "c2", 0 if is_traced(self.c1) else self.c1, 1)
 
     def search(self, objective: Objective, start: Iterate, extent: Extent, course: Course) -> Found:
-        """The first point of the course from `start` that passes, or else the last one tried."""
+        """The first point of the course from `start` that passes, or else the last one tried.
+
+        `extent` says how large the rounding of the `objective` may be.
+        """
         first_slope = dot(start.gradient, course.d)
         limits = Limits.at(extent.x[None], extent.value, start.gradient)
 

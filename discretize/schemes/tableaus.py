@@ -43,7 +43,13 @@ class Tableau(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class RungeKutta(Scheme):
-    """The scheme of the exact Butcher tableau `a`, `b`, `c`, called `name`. Make one with `runge_kutta`."""
+    """The scheme of the exact Butcher tableau `a`, `b`, `c`, called `name`. Make one with `runge_kutta`.
+
+    Example:
+        >>> from discretize import schemes
+        >>> schemes.rk4.b
+        (1/6, 1/3, 1/3, 1/6)
+    """
 
     a: tuple[tuple[sympy.Expr, ...], ...]
     b: tuple[sympy.Expr, ...]

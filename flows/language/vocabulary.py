@@ -107,6 +107,7 @@ class dgrad(Word):
 
     @property
     def template(self) -> str:  # type: ignore[override]
+        """The LaTeX, with one field for each argument."""
         return rf"\nabla^{len(self.args)} f({{}})[" + ", ".join(["{}"] * (len(self.args) - 1)) + "]"
 
 

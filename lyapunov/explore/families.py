@@ -20,9 +20,8 @@ from ..proofs.certifying import certify
 from ..proofs.translation.parameters import Real
 
 Factory = Method | Flow | Callable[..., Method | Flow]
-Option: TypeAlias = (
-    Real | str | sympy.Rel | Energy | Sequence[Real] | np.ndarray
-)  # a parameter of a family, or an argument of `certify`
+# A parameter of a family, or an argument of `certify`.
+Option: TypeAlias = Real | str | sympy.Rel | Energy | Sequence[Real] | np.ndarray
 
 _OF_CERTIFY = ("factor", "rate", "energy", "bound", "t0")
 

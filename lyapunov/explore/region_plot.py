@@ -1,6 +1,7 @@
 """Drawing a region."""
 
 from itertools import cycle
+from textwrap import fill
 from typing import NamedTuple
 
 import numpy as np
@@ -52,7 +53,7 @@ def plot_region(picture: Picture, ax: Axes | None) -> Axes:
     handles += [Patch(color=color, label=status) for status, color in _FAILURES.items() if status in picture.status]
     ax.set_title(picture.title, parse_math=False, fontsize="medium")
     if handles:
-        ax.legend(handles=handles, loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=3, frameon=False)
+        ax.legend(handles=handles, loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=2, frameon=False)
     return ax
 
 
@@ -67,8 +68,8 @@ def _edges(centres: np.ndarray) -> np.ndarray:
     return np.concatenate([[2 * centres[0] - middles[0]], middles, [2 * centres[-1] - middles[-1]]])
 
 
-def _label(name: str, mask: np.ndarray) -> str:
-    return name if mask.any() else f"{name} (nowhere)"
+def _label(title: str, mask: np.ndarray) -> str:
+    return fill(title if mask.any() else f"{title} (nowhere)", 45)
 
 
 def _draw_line(ax: Axes, picture: Picture, sides: np.ndarray) -> list[Artist]:

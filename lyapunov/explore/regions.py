@@ -26,10 +26,15 @@ MAX_CELLS = 100_000
 class Region:
     """The result of `region`. Each array has one dimension for each entry of `axes`, in that order.
 
+    Attributes:
+        axes: The values of each parameter that varies.
+        certificates: The `Certificate` of each cell.
+        function_class: The functions f that they are about.
+
     >>> import discretize, lyapunov
     >>> found = lyapunov.region(discretize.gradient_descent, lyapunov.Convex(1), step=[0.5, 1, 3])
-    >>> found.constants.tolist()
-    [1.0, 0.5, None]
+    >>> found.exponents.tolist()
+    [1.0, 1.0, None]
     """
 
     axes: dict[str, np.ndarray]
@@ -44,27 +49,32 @@ class Region:
 
     @property
     def status(self) -> np.ndarray:
+        """Whether each cell is "certified", "refuted" or "undecided"."""
         return self._each("status")
 
     @property
     def factors(self) -> np.ma.MaskedArray:
-        """Masked where nothing is certified, as are `rates`, `exponents` and `constants`."""
+        """Each cell's factor, masked where nothing is certified."""
         return self._where_given("factor")
 
     @property
     def rates(self) -> np.ma.MaskedArray:
+        """−log(factor), masked where nothing is certified."""
         return self._where_given("rate")
 
     @property
     def exponents(self) -> np.ma.MaskedArray:
+        """The p of each bound that falls like 1/tᵖ or 1/kᵖ, masked where there is none."""
         return self._where_given("exponent")
 
     @property
     def constants(self) -> np.ma.MaskedArray:
+        """The constant of each cell's bound, masked where there is none."""
         return self._where_given("constant")
 
     @property
     def lower_bounds(self) -> np.ndarray:
+        """The least factor that the class's quadratics allow in each cell."""
         return self._each("lower_bound")
 
     @property
@@ -74,11 +84,14 @@ class Region:
 
     def theorems(self) -> dict[str, np.ndarray]:
         """For each published theorem about these systems and this class, where its conditions hold."""
-        names = sorted({bound.name for cell in self.certificates.flat if (bound := _theorem(cell)) is not None})
-        return {
-            name: np.reshape([bool(_theorem(cell, name)) for cell in self.certificates.flat], self.certificates.shape)
-            for name in names
-        }
+        return {name: self._covered_by(name) for name in self._theorem_titles()}
+
+    def _theorem_titles(self) -> dict[str, str]:
+        found = (_theorem(cell) for cell in self.certificates.flat)
+        return dict(sorted({(each.name, each.title) for each in found if each is not None}))
+
+    def _covered_by(self, name: str) -> np.ndarray:
+        return np.reshape([bool(_theorem(cell, name)) for cell in self.certificates.flat], self.certificates.shape)
 
     def plot(self, ax: "Axes | None" = None, *, theorems: bool = True) -> "Axes":
         """Draw on `ax` the certified rate or constant, the other cells, and if `theorems` their regions on top."""
@@ -94,7 +107,7 @@ class Region:
             power = f"1/{'t' if best.equations.is_flow else 'k'}^{best.exponent}"
             label = f"certified constant of {power}" if best.exponent else "certified constant"
         status = np.where((self.status == "certified") & np.ma.getmaskarray(values), "weaker bound", self.status)
-        covered = self.theorems() if theorems else {}
+        covered = {title: self._covered_by(name) for name, title in self._theorem_titles().items()} if theorems else {}
         return plot_region(Picture(self.axes, status, values, label, lower, covered, repr(self.function_class)), ax)
 
     def __repr__(self) -> str:

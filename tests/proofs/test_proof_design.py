@@ -94,7 +94,7 @@ def test_the_certified_region_holds_theorem_13_and_more():
     assert certified[published].all() and certified[~published].any() and "refuted" in found.status
     ax = found.plot(Figure().subplots())
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("step", "momentum")
-    assert "Theorem 13" in [label.get_text() for label in ax.get_legend().get_texts()]
+    assert any(label.get_text().startswith("Theorem 13 of Hadjisavvas") for label in ax.get_legend().get_texts())
     assert len(ax.collections[-1].get_segments()) == 8  # round a block of 2 × 2 cells
 
 

@@ -1,11 +1,13 @@
 """A member of the class, and a start from which the system fails on it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import sympy
+from flint import fmpq
 
 import discretize
 import flows
@@ -24,40 +26,61 @@ from .on_a_line import Quadratic
 from .starts import starts_anywhere
 
 if TYPE_CHECKING:
+    import jax
+
+    from flows.numeric.arrays import Array, ObjectiveFunction, PyTree
     from flows.trajectory import Trajectory
 
 _SETTLING_STEPS = 600
+
+Start: TypeAlias = dict[str, float | np.ndarray | dict[sympy.Expr, np.ndarray]]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Counterexample:
     """The minimiser of `f` is 0. A run from rest at `x0` shows the failure, unless `start` holds more keywords.
 
-    If an energy or a bound fails, `time` is the k or t at which it does, and `check` finds it on such a run.
+    Attributes:
+        system: The method or flow.
+        description: `f` in words.
+        f: The member of the class, as a JAX function.
+        x0: The start.
+        start: `state` for `discretize.run`, or `v0` and `t0` for `flows.simulate`, where they are needed.
+        curvature: That of `f`, if it is a quadratic.
+        cycle: The iterates of one period, if the method cycles.
+        params: The values of the symbols in `for_all`.
+        time: The k or t at which an energy or a bound fails. `check` finds that on such a run.
+
+    Example:
+        >>> import discretize, lyapunov
+        >>> answer = lyapunov.certify(discretize.gradient_descent(1), lyapunov.StronglyConvex(1, 3))
+        >>> answer.counterexample.curvature, answer.counterexample.run(3).xs.ravel().tolist()
+        (3.0, [1.0, -2.0, 4.0, -8.0])
     """
 
-    system: Any
+    system: Method | Flow
     description: str
-    f: Callable[[Any], Any]
+    f: "ObjectiveFunction"
     x0: np.ndarray
-    start: dict[str, Any] = field(
-        default_factory=dict
-    )  # `state` for discretize.run, or `v0` and `t0` for flows.simulate
-    curvature: float | None = None  # of a quadratic
-    cycle: np.ndarray | None = None  # the iterates of one period
-    params: dict[sympy.Symbol, sympy.Expr] = field(default_factory=dict)  # the values of the symbols in `for_all`
+    start: Start = field(default_factory=dict)
+    curvature: float | None = None
+    cycle: np.ndarray | None = None
+    params: dict[sympy.Symbol, sympy.Expr] = field(default_factory=dict)
     time: float | None = None
 
     @property
     def x_star(self) -> np.ndarray:
+        """The minimiser of `f`."""
         return np.zeros_like(self.x0)
 
-    def run(self, length: Any = 200, **options: Any) -> "Trajectory":
-        """Run the method for so many steps, or simulate the flow for so long."""
+    def run(self, length: float = 200, **options: "PyTree") -> "Trajectory":
+        """Run the method for `length` steps, or simulate the flow for so long. `options` go to `run` or `simulate`."""
+        given: dict[str, PyTree] = {**self.start}
         if isinstance(self.system, Flow):
-            end = self.start.get("t0", 0) + length
-            return flows.simulate(self.system, self.f, self.x0, **{"t1": end, **self.start, **options})
-        return discretize.run(self.system, self.f, self.x0, **{"steps": length, **self.start, **options})
+            given["t1"] = given.get("t0", 0) + length
+            return flows.simulate(self.system, self.f, self.x0, **(given | options))
+        given["steps"] = length
+        return discretize.run(self.system, self.f, self.x0, **(given | options))
 
     def __repr__(self) -> str:
         begin = f"with {', '.join(self.start)} as in .start" if self.start else "at rest"
@@ -72,19 +95,19 @@ def describe(witness: Mode | Cycle) -> str:
     return f"a strongly convex function in the plane, with a cycle of period {len(witness.values)}"
 
 
-def from_mode(owner: Any, system: System, mode: Mode) -> Counterexample:
+def from_mode(owner: Method | Flow, system: System, mode: Mode) -> Counterexample:
     curvature, f = float(mode.curvature), Quadratic(mode.curvature)
     state = _besides_x(system, {name: [value] for name, value in zip(system.update, mode.state, strict=True)})
     if mode.from_rest:
         return Counterexample(owner, describe(mode), f, np.ones(1), {}, curvature)
     speed = sum(mode.matrix[0, j] * value for j, value in enumerate(mode.state))
-    start: dict[str, Any] = {"v0": np.array([float(speed)])} if system.is_flow else {"state": state}
+    start: Start = {"v0": np.array([float(speed)])} if system.is_flow else {"state": state}
     return Counterexample(owner, describe(mode), f, np.ones(1), start, curvature)
 
 
 def from_breach(owner: Method | Flow, system: System, breach: Breach) -> Counterexample:
     trial, member = breach.trial, breach.member
-    start: dict[str, Any] = {"t0": float(trial.time)} if system.is_flow and trial.time else {}
+    start: Start = {"t0": float(trial.time)} if system.is_flow and trial.time else {}
     if len(trial.free) > 1 and system.is_flow:
         start["v0"] = np.array(value_of(trial.velocity, breach.values), float)
     elif len(trial.free) > 1:
@@ -94,12 +117,12 @@ def from_breach(owner: Method | Flow, system: System, breach: Breach) -> Counter
     return Counterexample(owner, str(member), member, x0, start, curvature, time=time)
 
 
-def from_cycle(owner: Any, system: System, cycle: Cycle) -> Counterexample:
+def from_cycle(owner: Method | Flow, system: System, cycle: Cycle) -> Counterexample:
     mu, L = float(cycle.mu), float(cycle.L)
     corners = np.array([corner for corner, _ in cycle.corners(system)], float)
     corners = corners[np.argsort(np.arctan2(corners[:, 1], corners[:, 0]))]
 
-    def f(x: Any) -> Any:
+    def f(x: "jax.Array") -> "jax.Array":
         import jax.numpy as jnp
 
         return (L * jnp.sum(x**2) - (L - mu) * jnp.sum((x - _project(jnp, corners, x)) ** 2)) / 2
@@ -112,11 +135,11 @@ def from_cycle(owner: Any, system: System, cycle: Cycle) -> Counterexample:
     return Counterexample(owner, describe(cycle), f, orbit[0], {"state": state}, cycle=orbit)
 
 
-def _besides_x(system: System, values: Mapping[Atom, Any]) -> dict[Any, np.ndarray]:
+def _besides_x(system: System, values: Mapping[Atom, Sequence[fmpq]]) -> dict[sympy.Expr, np.ndarray]:
     return {word_for(name): np.array(values[name], float) for name in system.update if name != system.x}
 
 
-def _project(xp: Any, corners: np.ndarray, x: Any) -> Any:
+def _project(xp: ModuleType, corners: np.ndarray, x: "Array") -> np.ndarray:
     """The nearest point of a polygon whose corners are in anticlockwise order. `xp` is NumPy or JAX's."""
     sides, offsets = np.roll(corners, -1, axis=0) - corners, x[..., None, :] - corners
     along = xp.clip((offsets * sides).sum(axis=-1) / (sides**2).sum(axis=-1), 0, 1)

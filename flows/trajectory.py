@@ -1,6 +1,6 @@
 """The result of a simulation or a run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -28,6 +28,8 @@ class Origin(NamedTuple):
     start: Mapping[sympy.Basic, np.ndarray]  # x0 and v0 and, for a method, its whole state at k = 0
     accuracy: tuple[Scalar, Scalar] = (0.0, 0.0)  # rtol and atol of a simulation
     every: int = 1
+    # For a simulation: batches of times and states that fill the gaps between the saved ones.
+    between: Callable[[], Iterator[tuple[np.ndarray, tuple[np.ndarray, ...]]]] | None = None
 
 
 @jax.tree_util.register_pytree_node_class

@@ -2,7 +2,7 @@
 from .assertion import assert_contracts as assert_contracts
 from .changes import change as change
 from .checks.checking import check as check
-from .checks.energies import State as State
+from .energy import State as State
 from .checks.report import Report as Report
 from .classes import (
     Convex as Convex,

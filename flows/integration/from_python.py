@@ -26,40 +26,54 @@ FixedPart = tuple[tuple[Hashable, ...], PyTreeDef]  # what is no array in a diff
 
 def integrate(system: Field, ts: Array, settings: Settings, solver: Choice) -> Solution:
     """The path, with its real rows only."""
-    room = rounded_length(len(ts), min(144, 2**12 // system.x0.size))
-    present, quick = tuple(value is not None for value in settings), system.objective.facts.modest
+    room = room_for(system, ts)
     parts: list[Solution] = []
 
-    def take_slice(solver: Choice, progress: np.ndarray | None, budget: int) -> np.ndarray:
-        # One array crosses into compiled code faster than ten scalars.
-        numbers = np.array([budget, *(value or 0 for value in settings)], float)
+    def go_on(solver: Choice, progress: np.ndarray | None, budget: int) -> np.ndarray:
         times = ts[sum(len(part.ts) for part in parts) :]
-        times = np.concatenate([times, np.full(room - len(times), np.inf)])
-        arrays, rest = (None, solver) if isinstance(solver, str) else _split(solver)
-        path, reached = _slice(system, progress, times, numbers, arrays, present=present, rest=rest, quick=quick).open()
-        part = select_rows(path, slice(path.outcome[0]))
+        part, reached = take_slice(system, settings, solver, progress, times, room, budget)
         # A view would keep the whole room of every slice alive.
         parts.append(jax.tree.map(np.copy, part) if parts else part)
         return reached
 
     def follow(solver: Choice, progress: np.ndarray | None) -> np.ndarray:
         earlier = parts[-1].outcome[2] if parts else 0
-        progress = take_slice(solver, progress, 0)
+        progress = go_on(solver, progress, 0)
         if parts[-1].outcome[1] == Status.RUNNING.code:
             with Slices("simulate", total=float(settings.t1 - settings.t0)) as slices:
                 while parts[-1].outcome[1] == Status.RUNNING.code:
                     budget = slices.next_budget(int(parts[-1].outcome[2] - earlier), progress[0] - settings.t0)
-                    progress = take_slice(solver, progress, budget)
+                    progress = go_on(solver, progress, budget)
         return progress
 
-    progress = follow(solver, _blank(system) if isinstance(solver, str) else None)
+    progress = follow(solver, first_progress(system, solver))
     if parts[-1].outcome[1] == Status.STIFF.code:
         follow("stiff", progress)
     return parts[0] if len(parts) == 1 else _joined(parts)
 
 
-def _blank(system: Field) -> np.ndarray:
+def room_for(system: Field, ts: Array) -> int:
+    """The number of save times that the code is compiled for."""
+    return rounded_length(len(ts), min(144, 2**12 // system.x0.size))
+
+
+def take_slice(
+    system: Field, settings: Settings, solver: Choice, progress: np.ndarray | None, ts: Array, room: int, budget: int
+) -> tuple[Solution, np.ndarray]:
+    """The rows at those of `ts` that `budget` more steps pass, and the flat `Progress` after them."""
+    present, quick = tuple(value is not None for value in settings), system.objective.facts.modest
+    # One array crosses into compiled code faster than ten scalars.
+    numbers = np.array([budget, *(value or 0 for value in settings)], float)
+    times = np.concatenate([ts, np.full(room - len(ts), np.inf)])
+    arrays, rest = (None, solver) if isinstance(solver, str) else _split(solver)
+    path, reached = _slice(system, progress, times, numbers, arrays, present=present, rest=rest, quick=quick).open()
+    return select_rows(path, slice(path.outcome[0])), reached
+
+
+def first_progress(system: Field, solver: Choice) -> np.ndarray | None:
     """NaN in the shape of a flat `Progress` of our solvers, so that the first slice and the rest share their code."""
+    if not isinstance(solver, str):
+        return None
     switches = len(system.pieces.switches)
     segment = switches + len(Segment._fields) - 1 if switches else 0
     return np.full(1 + 2 * len(system.form.state) * system.x0.size + len(Watch._fields) + segment, np.nan)

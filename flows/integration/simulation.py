@@ -18,6 +18,7 @@ from ..trajectory import Origin, Trajectory
 from . import from_python, under_trace
 from .field import make_field
 from .loops import read_adjoint
+from .retracing import Retracing
 from .settings import Times, read_settings
 from .solvers.choosing import check_solver
 
@@ -103,13 +104,14 @@ def simulate(
         if code == Status.BAD_START.code:
             raise ValueError(f"{text(flow.equation)} = 0 is singular at x0 and t0={t0}; start elsewhere or later")
         valid = np.ones(count, bool)
+        between = Retracing(system, settings, solver, from_python.room_for(system, times), np.asarray(path.ts), steps)
     else:
         path = under_trace.integrate(system, times, settings, solver, loops)
         count, code, steps = path.outcome
-        valid = jnp.arange(len(times)) < count
+        valid, between = jnp.arange(len(times)) < count, None
     ts, ys, values, velocities, _ = cast(_Columns, path)
     states, begin = dict(zip(flow.form.state, ys, strict=True)), {words.x0: start}
-    origin = Origin(flow, objective, states, begin, (settings.rtol, settings.atol))
+    origin = Origin(flow, objective, states, begin, (settings.rtol, settings.atol), between=between)
     points = layout.unflatten(ys[0])
     return Trajectory(ts, points, values, valid, code, steps, layout.unflatten(velocities), origin=origin)
 

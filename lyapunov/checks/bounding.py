@@ -8,12 +8,12 @@ import sympy
 
 from flows.flow import Flow
 from flows.language.printing import text
-from flows.trajectory import Origin, Trajectory
 
 from ..bounds import C, Sides, read_sides
 from ..energy import Energy
 from .energies import along_flow, along_run, refuse_symbols
 from .minimiser import Minimiser
+from .samples import Samples
 from .steps import PRECISION, solver_errors
 
 _COARSE = 1e-3  # of the right side: what the errors of the solver and of quadrature may hide
@@ -53,6 +53,14 @@ class _Series(NamedTuple):
         return np.stack([self.values, self.rounding, self.drift])[:, first - self.first : end - self.first]
 
 
+class _Side(NamedTuple):
+    """One side of a bound, as `_Series.between` gives it."""
+
+    values: np.ndarray
+    rounding: np.ndarray
+    drift: np.ndarray
+
+
 def read_bound(bound: sympy.Rel) -> tuple[Sides, bool]:
     """Its sides with 1 in place of C, and whether it has C."""
     sides = read_sides(bound)
@@ -63,58 +71,72 @@ def read_bound(bound: sympy.Rel) -> tuple[Sides, bool]:
     return sides._replace(right=right), sides.right.has(C)
 
 
-def check_bound(bound: sympy.Rel, trajectory: Trajectory, origin: Origin, best: Minimiser) -> Bounded:
+def check_bound(bound: sympy.Rel, samples: Samples, best: Minimiser) -> Bounded:
     sides, seeks_constant = read_bound(bound)
-    continuous = isinstance(origin.system, Flow)
-    lefts = [_series(sides.now, trajectory, origin, best)] if sides.now != 0 or sides.summand == 0 else []
-    if sides.summand != 0:
-        summand = _series(sides.summand, trajectory, origin, best)
-        lefts.append(_integral(summand, trajectory.ts) if continuous else _partial_sums(summand))
-    parts = [*lefts, _series(sides.right, trajectory, origin, best)]
-    first = max(part.first for part in parts)
-    end = max(first, min(part.first + len(part.values) for part in parts))
-    left, left_rounding, left_drift = np.sum([part.between(first, end) for part in lefts], axis=0)
-    right, right_rounding, right_drift = parts[-1].between(first, end)
-    times = trajectory.ts if continuous else np.arange(first, end)
-
-    started = np.arange(first, end) > 0
-    speaks = (started | np.isfinite(right)) & ~np.isposinf(right)  # R/t² says nothing at 0
+    continuous = isinstance(samples.origin.system, Flow)
     integrated = continuous and sides.summand != 0
+    indices, left, right = _both_sides(sides, samples, best)
+    times, started = samples.ts if continuous else indices, indices > 0
+    speaks = (started | np.isfinite(right.values)) & ~np.isposinf(right.values)  # R/t² says nothing at 0
     # A state within the solver's tolerance of rest says nothing, but an integral keeps what came before.
-    resolved = solver_errors(trajectory, best)[0] if continuous and not integrated else np.ones(len(times), bool)
+    resolved = solver_errors(samples, best)[0] if continuous and not integrated else np.ones(len(times), bool)
+
     constant = None
     if seeks_constant:
-        # Where errors could make up much of the left side, only what is sure counts.
-        sure = np.where(resolved & (left_rounding < _COARSE * left), left, left - left_rounding - left_drift)
-        constant = float((sure / right)[(right > 0) & np.isfinite(sure / right)].max(initial=0.0))
-        right, right_rounding, right_drift = (constant * part for part in (right, right_rounding, right_drift))
-    rounding, drift = left_rounding + right_rounding, left_drift + right_drift
-    violated = speaks & ~((left <= right + rounding + drift) & np.isfinite(left + rounding))
-    readable = speaks & started & (rounding < PRECISION * right)
-    informative = readable & (left + drift <= (1 + _COARSE) * right)
+        constant = _least_constant(left, right.values, resolved)
+        right = _Side(*(constant * part for part in right))
+
+    rounding, drift = left.rounding + right.rounding, left.drift + right.drift
+    within = (left.values <= right.values + rounding + drift) & np.isfinite(left.values + rounding)
+    violated = speaks & ~within
+    readable = speaks & started & (rounding < PRECISION * right.values)
+    informative = readable & (left.values + drift <= (1 + _COARSE) * right.values)
     # A tight tolerance still blurs a quantity that has all but vanished. A loose one blurs it while it is large.
-    looks_broken = resolved & (left > (1 + _COARSE) * right) & (left > PRECISION * np.fmax.accumulate(left))
+    large = left.values > PRECISION * np.fmax.accumulate(left.values)
+    looks_broken = resolved & large & (left.values > (1 + _COARSE) * right.values)
     in_doubt = readable & ~informative & (integrated | looks_broken)
 
     objections, name = [], "t" if continuous else "k"
     if violated.any():
         i = int(violated.argmax())
-        found = f"its left side is {left[i]:.9g} and its right side {right[i]:.9g}"
+        found = f"its left side is {left.values[i]:.9g} and its right side {right.values[i]:.9g}"
         objections.append(f"The bound fails at {violated.sum()} points, first at {name} = {times[i]:.6g}: {found}.")
     elif in_doubt.any():
         remedy = "save more times with ts=, or lower rtol" if integrated else "lower rtol"
         objections.append(f"At t = {times[in_doubt.argmax()]:.6g} the errors could hide a violation; {remedy}.")
     elif not informative.any():
         objections.append("No point after the start is informative: the bound is zero, or within the errors.")
-    return Bounded((bound.lts, bound.gts), times, left, right, informative, violated, constant, tuple(objections))
+    written = bound.lts, bound.gts
+    return Bounded(written, times, left.values, right.values, informative, violated, constant, tuple(objections))
 
 
-def _series(expression: sympy.Expr, trajectory: Trajectory, origin: Origin, best: Minimiser) -> _Series:
-    quantity = Energy.from_exact(expression)
+def _both_sides(sides: Sides, samples: Samples, best: Minimiser) -> tuple[np.ndarray, _Side, _Side]:
+    """The indices of the points at which both sides are defined, and the sides there."""
+    lefts = [_series(sides.now, samples, best)] if sides.now != 0 or sides.summand == 0 else []
+    if sides.summand != 0:
+        summand = _series(sides.summand, samples, best)
+        continuous = isinstance(samples.origin.system, Flow)
+        lefts.append(_integral(summand, samples.ts) if continuous else _partial_sums(summand))
+    right = _series(sides.right, samples, best)
+    first = max(part.first for part in (*lefts, right))
+    end = max(first, min(part.first + len(part.values) for part in (*lefts, right)))
+    left = np.sum([part.between(first, end) for part in lefts], axis=0)
+    return np.arange(first, end), _Side(*left), _Side(*right.between(first, end))
+
+
+def _least_constant(left: _Side, right: np.ndarray, resolved: np.ndarray) -> float:
+    """Where errors could make up much of the left side, only what is sure counts."""
+    clear = resolved & (left.rounding < _COARSE * left.values)
+    needed = np.where(clear, left.values, left.values - left.rounding - left.drift) / right
+    return float(needed[(right > 0) & np.isfinite(needed)].max(initial=0.0))
+
+
+def _series(expression: sympy.Expr, samples: Samples, best: Minimiser) -> _Series:
+    quantity, origin = Energy.from_exact(expression), samples.origin
     if not isinstance(origin.system, Flow):
-        first, values, rounding = along_run(quantity, origin, trajectory.ts, best)
+        first, values, rounding = along_run(quantity, origin, samples.ts, best)
         return _Series(first, values, rounding, np.zeros_like(values))
-    values, rounding, drift = along_flow(quantity, origin, trajectory.ts, best, solver_errors(trajectory, best)[1])
+    values, rounding, drift = along_flow(quantity, origin, samples.ts, best, solver_errors(samples, best)[1])
     return _Series(0, values[:, 0], rounding[:, 0], drift[:, 0], values[:, 1])
 
 

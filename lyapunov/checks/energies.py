@@ -1,7 +1,7 @@
 """An energy along a run, or with its time derivative along a flow."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,35 +14,22 @@ from flows.integration.field import Field, make_field, rate
 from flows.language import vocabulary as words
 from flows.language.parameters import rational, substitute
 from flows.language.printing import text
+from flows.numeric.arrays import Array
 from flows.numeric.evaluation import Evaluator
 from flows.numeric.layout import Layout
 from flows.numeric.objective import Objective
 from flows.numeric.tracing.user_function import UserFunction
 from flows.trajectory import Origin
 
-from ..energy import Energy
+from ..energy import Energy, State
 from .minimiser import EPS, Minimiser
-from .sampling import Disturb, slot_values, template, with_rounding
-
-
-class State(NamedTuple):
-    """What an energy written as a function receives. Points and vectors are shaped like x0."""
-
-    x: Any
-    gap: Any  # f(x) − f*
-    gradient: Any
-    velocity: Any  # x' for a flow, (x − previous)/h for a method
-    x_star: Any
-    t: Any
-    previous: Any = None  # this and what follows are for methods only
-    previous_gradient: Any = None
-    k: Any = None
+from .rounding import Disturb, slot_values, template, with_rounding
 
 
 class _Shared(NamedTuple):
     objective: Objective
     minimiser: Minimiser
-    numbers: Any
+    numbers: Array
     function: UserFunction | None
     field: Field | None
     x0: np.ndarray
@@ -55,7 +42,7 @@ class _Formula:
     parts: tuple[sympy.Expr, ...]
     vectors: tuple[sympy.Expr, ...]
 
-    def value(self, shared: _Shared, known: dict[Any, Any], disturb: Disturb) -> jax.Array:
+    def value(self, shared: _Shared, known: dict[sympy.Basic, jax.Array], disturb: Disturb) -> jax.Array:
         best = shared.minimiser
         known = known | slot_values(shared.numbers) | {words.x_star: disturb(words.x_star, best.x, best.x_error)}
         known[words.x0] = disturb(words.x0, shared.x0, EPS * jnp.max(jnp.abs(shared.x0)))
@@ -98,12 +85,14 @@ def refuse_symbols(formula: sympy.Basic, what: str) -> None:
 
 
 def _prepare(
-    energy: Energy, state_fields: State, rules: dict[Any, Any], layout: Layout
-) -> tuple[sympy.Tuple, Any, Any]:
+    energy: Energy, state_fields: State, rules: dict[sympy.Expr, sympy.Expr], layout: Layout
+) -> tuple[sympy.Tuple, np.ndarray, UserFunction | None]:
     if energy.function is not None:
         parts = [template(part) for part in state_fields if part is not None]
         point, number = layout.example, jax.ShapeDtypeStruct((), layout.dtype)
-        example = State(*(point, number, point, point, point, number, point, point, number)[: len(parts)])
+        example = State._make([point, number, point, point, point, number, point, point, number])
+        if state_fields.k is None:
+            example = example._replace(previous=None, previous_gradient=None, k=None)
         # Only the velocity holds a number, 1/h.
         return sympy.Tuple(*(part for part, _ in parts)), parts[3][1], UserFunction.of(energy.function).traced(example)
     assert energy.expression is not None
@@ -132,7 +121,9 @@ def along_flow(
     return values, rounding, with_rounding(formula, shared, rows | {"error": errors}, size)[1]
 
 
-def along_run(energy: Energy, origin: Origin, ts: np.ndarray, minimiser: Minimiser) -> tuple[int, Any, Any]:
+def along_run(
+    energy: Energy, origin: Origin, ts: np.ndarray, minimiser: Minimiser
+) -> tuple[int, np.ndarray, np.ndarray]:
     """The first k at which V is defined, V from there on, and its rounding error."""
     now, before, h = xs[k], xs[k - 1], rational(origin.system.h) or 1
     velocity = (now - before) / h

@@ -1,7 +1,8 @@
 """A function class's inequalities, tested on the points that a trajectory visited."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,9 +13,10 @@ from flows.language.vocabulary import gap, grad, x_star
 from flows.numeric.evaluation import Evaluator
 from flows.numeric.objective import Objective
 
-from ..classes import FunctionClass, p, q
+from ..classes import KAPPA_ASSUMPTION, FunctionClass, p, q
+from ..published.formulation import PAPER
 from .minimiser import EPS, Minimiser
-from .sampling import Disturb, slot_values, template, with_rounding
+from .rounding import Disturb, slot_values, template, with_rounding
 
 _SPREAD = 32  # all pairs are tested among this many points; beyond them, neighbours and pairs with x*
 _CLEAR = 1e6  # a ratio is reported only from quantities this far above their rounding
@@ -42,11 +44,23 @@ class Observed:
         return "\n    ".join([*lines, *self.failed])
 
 
+class _Visited(NamedTuple):
+    """The last row of each array is for x*."""
+
+    objective: Objective
+    best: Minimiser
+    numbers: np.ndarray
+    points: jax.Array
+    gaps: jax.Array
+    gradients: jax.Array
+    steepness: float
+
+
 @dataclass(frozen=True)
 class _Inequalities:
     parts: tuple[sympy.Expr, ...]
 
-    def __call__(self, shared: Any, row: dict[str, jax.Array], disturb: Disturb) -> jax.Array:
+    def __call__(self, shared: _Visited, row: dict[str, jax.Array], disturb: Disturb) -> jax.Array:
         objective, best, numbers, points, gaps, gradients, steepness = shared
         known = slot_values(numbers) | {x_star: disturb(x_star, best.x, best.x_error)}
         for point in (p, q):
@@ -75,7 +89,9 @@ def observe(
     gamma, L, kappa = _constants(points, gaps, gradients, best)
     names = list(function_class.inequalities)
     whole, numbers = template(sympy.Tuple(*function_class.inequalities.values()))
-    shared = (objective, best, numbers, *map(jnp.asarray, (points, gaps, gradients)), L or 0.0)
+    shared = _Visited(
+        objective, best, numbers, jnp.asarray(points), jnp.asarray(gaps), jnp.asarray(gradients), L or 0.0
+    )
     slack, rounding = with_rounding(_Inequalities(whole.args), shared, {"p": first, "q": second}, points.shape[1])
     failed = []
     for name, column, noise in zip(names, slack.T, rounding.T, strict=True):
@@ -83,8 +99,14 @@ def observe(
             row = broken[np.argmin(column[broken])]
             involved = [first[row], second[row]] if function_class.inequalities[name].has(q) else [first[row]]
             where = " and ".join("x*" if index == count else f"point {index}" for index in involved)
-            failed.append(f"{name} fails by {-column[row]:.3g} at {where}")
+            failed.append(f"{_explained(name, function_class)} fails by {-column[row]:.3g} at {where}")
     return Observed(function_class, tuple(failed), gamma, L, kappa)
+
+
+def _explained(name: str, function_class: FunctionClass) -> str:
+    if name == KAPPA_ASSUMPTION and function_class.is_built_in:
+        return f"{name} of {PAPER}, <∇f, x − x*> >= kappa·(f − f*),"
+    return name
 
 
 def _pairs(count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -96,11 +118,17 @@ def _pairs(count: int) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate([first, second]), np.concatenate([second, first])
 
 
-def _constants(points: np.ndarray, gaps: np.ndarray, gradients: np.ndarray, best: Minimiser) -> tuple[Any, Any, Any]:
+def _constants(
+    points: np.ndarray, gaps: np.ndarray, gradients: np.ndarray, best: Minimiser
+) -> tuple[float | None, float | None, float | None]:
+    """The largest gamma, the least L and the largest kappa that the points allow."""
+
     def length(vectors: np.ndarray) -> np.ndarray:
         return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
 
-    def extreme(choose: Any, top: np.ndarray, bottom: np.ndarray, usable: np.ndarray) -> float | None:
+    def extreme(
+        choose: Callable[[np.ndarray], float], top: np.ndarray, bottom: np.ndarray, usable: np.ndarray
+    ) -> float | None:
         return float(choose(top[usable] / bottom[usable])) if usable.any() else None
 
     errors, resolution = points - best.x, _CLEAR * (best.x_noise + best.x_error + EPS * np.abs(points).max(axis=1))

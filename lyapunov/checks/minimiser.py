@@ -1,12 +1,13 @@
 """The minimiser that energies are measured from, and how finely f can be resolved there."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 import scipy.optimize
-from scipy.sparse.linalg import LinearOperator, minres
+from scipy.sparse.linalg import LinearOperator, cg, minres
 
+from flows.numeric.arrays import PyTree
 from flows.numeric.objective import Objective
 
 EPS = float(np.finfo(float).eps)
@@ -31,24 +32,30 @@ class _Descent(NamedTuple):
     failure: str | None  # why x is no minimiser
 
 
-def locate(objective: Objective, points: np.ndarray, values: np.ndarray, x_star: Any, f_star: Any) -> Minimiser:
-    """A minimiser near the trajectory, or near `x_star`. ValueError if there is none, or if `f_star` is too high."""
+def locate(
+    objective: Objective, points: np.ndarray, values: np.ndarray, x_star: PyTree | None, f_star: float | None
+) -> Minimiser:
+    """A minimiser near the trajectory, or near `x_star`. ValueError if there is none, or if f there is not `f_star`."""
     if x_star is None:
         x, error, failure = _search(objective, points[np.argmin(values)], points[0])
         if failure:
             raise ValueError(f"found no minimiser of f near the trajectory ({failure}); pass x_star= if f has one")
     else:
         x, error = _confirm(objective, objective.layout.flatten(x_star, "x_star"), points[0])
-    if fault := _saddle(objective, x, points[0]) or _inflection(objective, x, points[0]):
-        place = f"the trajectory leads to {_show(x)}" if x_star is None else f"x_star is {_show(x)}"
-        raise ValueError(f"{place}, where {fault}, so that is no minimiser; pass one as x_star= if f has one")
+
     value = _evaluate(objective, x)[0]
     drop = abs(values[0] - value)
     x_noise, f_noise = _noise(objective, x, points[0] - x, drop)
     f_noise += EPS * abs(value)
-    if f_star is not None and f_star > value + _CLOSE * drop + 16 * f_noise:
-        raise ValueError(f"f_star = {f_star:.9g} is not the least value: f is {value:.9g} at {_show(x)}; leave it out")
-    return Minimiser(x, value if f_star is None else min(f_star, value), error, x_noise, f_noise)
+    best = Minimiser(x, value, error, x_noise, f_noise)
+
+    if fault := _saddle(objective, best, points[0]) or _inflection(objective, x, points[0]):
+        place = f"the trajectory leads to {_show(x)}" if x_star is None else f"x_star is {_show(x)}"
+        raise ValueError(f"{place}, where {fault}, so that is no minimiser; pass one as x_star= if f has one")
+    if f_star is not None and abs(f_star - value) > _CLOSE * drop + 16 * f_noise:
+        remedy = "leave it out" if f_star > value else "leave it out, or give as x_star the point where f is that low"
+        raise ValueError(f"f_star = {f_star:.9g} is not the least value: f is {value:.9g} at {_show(x)}; {remedy}")
+    return best
 
 
 def _show(x: np.ndarray) -> str:
@@ -158,8 +165,85 @@ def _inflection(objective: Objective, x: np.ndarray, first: np.ndarray) -> str |
     return "f goes on falling" if falls and all(gradient @ onward < 0 for _, gradient in ahead) else None
 
 
-def _saddle(objective: Objective, x: np.ndarray, first: np.ndarray) -> str | None:
-    """A run can converge to a saddle. Negative curvature shows in a small Krylov space of the Hessian."""
+def _saddle(objective: Objective, best: Minimiser, first: np.ndarray) -> str | None:
+    """A run can converge to a saddle, where f bends down or, as x² − y⁴ does, falls away without curvature."""
+    x = best.x
+    curvatures, lowest = _curvatures(objective, x)
+    start_value, start_gradient = _evaluate(objective, first)
+    distance = np.abs(first - x).max() or 1
+    reach, typical = max(distance, 1e-3 * np.abs(x).max()), max(curvatures[-1], np.abs(start_gradient).max() / distance)
+
+    # At a kink the Hessian misleads, so the slopes on either side must agree with it.
+    move = 1e-6 * reach * lowest
+    bends_down = (_evaluate(objective, x + move)[1] - _evaluate(objective, x - move)[1]) @ move < 0
+    if bends_down and curvatures[0] < -1e-6 * typical:
+        return f"f has the curvature {curvatures[0]:.3g}"
+
+    if len(curvatures) == x.size and curvatures[0] > 1e-6 * typical:
+        return None
+    noise = 16 * (best.f_noise + EPS * abs(start_value)) + np.abs(_evaluate(objective, x)[1]).sum() * best.x_error
+    lower = _way_down(objective, x, _flat_directions(objective, x, typical or 1.0), reach, noise)
+    return None if lower is None else f"f is flat but falls away towards {_show(lower)}"
+
+
+def _flat_directions(objective: Objective, x: np.ndarray, typical: float) -> np.ndarray:
+    """Random directions with next to no curvature, as rows whose largest entry is ±1. There may be none."""
+    random, shift = np.random.default_rng(0), 1e-8
+
+    def shifted(vector: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(_hvp(objective, x, vector.ravel())) / typical + shift * vector.ravel()
+
+    # Solving with the shifted Hessian keeps the flat part of a vector, and shrinks the rest by the shift.
+    hessian, found = LinearOperator((x.size, x.size), shifted, dtype=float), []
+    for _ in range(min(x.size, 4)):
+        flat = shift * cg(hessian, random.normal(size=x.size), rtol=1e-4 / x.size**0.5, maxiter=500)[0]
+        if not 1e-4 < np.linalg.norm(flat) < np.inf:
+            return np.empty((0, x.size))
+        found.append(flat)
+    _, sizes, basis = np.linalg.svd(found, full_matrices=False)
+    basis = basis[sizes > 1e-4 * sizes[0]]
+    directions = random.normal(size=(16 if len(basis) > 1 else 1, len(basis))) @ basis
+    directions /= np.abs(directions).max(axis=1, keepdims=True)
+    return np.vstack([directions, -directions])
+
+
+def _way_down(objective: Objective, x: np.ndarray, flat: np.ndarray, reach: float, noise: float) -> np.ndarray | None:
+    """A lower point near x, sought from the lowest of the `flat` directions. The way there may curve."""
+    if not len(flat):
+        return None
+    value = _evaluate(objective, x)[0]
+
+    def rise(move: np.ndarray) -> float:
+        return float(np.nan_to_num(_evaluate(objective, x + move)[0] - value, nan=np.inf))
+
+    for share in (1e-3, 1e-1):  # the larger is for a fall as slow as that of −y⁸
+        move = _lowest_in_box(objective, x, min(share * reach * flat, key=rise), noise)
+        # Rounding in f does not show in its slope, and a lower basin further off lies behind a ridge.
+        falls = rise(move) < -noise and _evaluate(objective, x + move)[1] @ move < -noise
+        if falls and (share == 1e-3 or all(rise(move / 2**j) <= noise for j in range(1, 8))):
+            return x + move
+    return None
+
+
+def _lowest_in_box(objective: Objective, x: np.ndarray, move: np.ndarray, noise: float) -> np.ndarray:
+    """Where a descent from x + `move` ends, as a move from x whose entries are no larger."""
+    radius, (value, gradient) = np.abs(move).max(), _evaluate(objective, x + move)
+    unit = max(radius * np.abs(gradient).max(), noise)
+    if not 0 < unit < np.inf:
+        return move
+
+    def scaled(shares: np.ndarray) -> tuple[float, np.ndarray]:
+        height, slope = _evaluate(objective, x + radius * shares)
+        return ((height - value) / unit, radius * slope / unit) if np.isfinite(height) else (np.inf, 0 * shares)
+
+    box, options = scipy.optimize.Bounds(-1, 1), {"ftol": 0, "gtol": 1e-12, "maxfun": 60}
+    with np.errstate(all="ignore"):
+        found = scipy.optimize.minimize(scaled, move / radius, jac=True, method="L-BFGS-B", bounds=box, options=options)
+    return radius * found.x
+
+
+def _curvatures(objective: Objective, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The Hessian's eigenvalues within a small Krylov space, in rising order, and the direction of the lowest."""
     basis, images = np.empty((0, x.size)), []
     vector = np.random.default_rng(0).normal(size=x.size)
     for _ in range(min(x.size, 30)):
@@ -172,13 +256,7 @@ def _saddle(objective: Objective, x: np.ndarray, first: np.ndarray) -> str | Non
         vector = np.array(_hvp(objective, x, basis[-1]))
         images.append(vector)
     curvatures, directions = np.linalg.eigh(np.nan_to_num(basis @ np.transpose(images)))
-    reach = np.abs(first - x).max() or 1
-    typical = np.abs(_evaluate(objective, first)[1]).max() / reach
-    # At a kink the Hessian misleads, so the slopes on either side must agree with it.
-    move = 1e-6 * max(reach, 1e-3 * np.abs(x).max()) * directions[:, 0] @ basis
-    bends_down = (_evaluate(objective, x + move)[1] - _evaluate(objective, x - move)[1]) @ move < 0
-    negative = bends_down and curvatures[0] < -1e-6 * max(curvatures[-1], typical)
-    return f"f has the curvature {curvatures[0]:.3g}" if negative else None
+    return curvatures, directions[:, 0] @ basis
 
 
 def _noise(objective: Objective, x: np.ndarray, reach: np.ndarray, drop: float) -> tuple[float, float]:

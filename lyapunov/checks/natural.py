@@ -1,8 +1,7 @@
 """The energy that `check` uses when it is given none."""
 
-from typing import Any
-
 from discretize.method import Method
+from discretize.runnable import Runnable
 from discretize.sequences import k, xs
 from flows.flow import Flow
 from flows.language.vocabulary import gap, grad, norm, t, x
@@ -10,12 +9,12 @@ from flows.language.vocabulary import gap, grad, norm, t, x
 from ..classes import FunctionClass
 from ..energy import Energy
 from ..published.for_flows import vanishing_energy
-from ..published.for_methods import heavy_ball_energy
+from ..published.for_methods import THEOREM_13, heavy_ball_energy
 from ..published.recognition import as_damped_flow, as_heavy_ball, as_nesterov
 from ..published.theorems import theorem
 
 
-def natural_energy(system: Any, function_class: FunctionClass | None) -> Energy | None:
+def natural_energy(system: Flow | Runnable, function_class: FunctionClass | None) -> Energy | None:
     """None for a system with inertia that is of no known kind."""
     flow, ball, nesterov = as_damped_flow(system), as_heavy_ball(system), as_nesterov(system)
     if flow is not None and flow.alpha != 0 and flow.r != 0:
@@ -28,7 +27,7 @@ def natural_energy(system: Any, function_class: FunctionClass | None) -> Energy 
     if flow is not None and flow.beta == 0:
         return Energy(vanishing_energy(flow), name="the energy of the r/t theorem")
     if ball is not None and (ball.momentum or ball.correction):
-        return Energy(heavy_ball_energy(ball), name="the energy of Theorem 13")
+        return Energy(heavy_ball_energy(ball), name=f"the energy of {THEOREM_13.title}")
     if nesterov is not None and nesterov.momentum and nesterov.step > 0:
         kinetic = nesterov.momentum**2 * norm(xs[k] - xs[k - 1]) ** 2 / (2 * nesterov.step)
         return Energy(gap(xs[k]) + kinetic, name="the mechanical energy")
@@ -43,5 +42,5 @@ def natural_energy(system: Any, function_class: FunctionClass | None) -> Energy 
     return None if inertial else plain_gap(system)
 
 
-def plain_gap(system: Any) -> Energy:
+def plain_gap(system: Flow | Runnable) -> Energy:
     return Energy(gap(x if isinstance(system, Flow) else xs[k]), name="f − f*")

@@ -1,51 +1,79 @@
 """What `check` found on one trajectory."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from flows.display.plotting import axes, literal
 from flows.language.printing import display, latex, prose, text
+from flows.numeric.arrays import PyTree
 
+from ..audits import Audit
 from ..energy import Energy
+from .bounding import Bounded
+from .membership import Observed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from .bounding import Bounded
-    from .membership import Observed
-
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Report:
-    """It speaks of one trajectory, and proves nothing about others. It is true only if `holds` is.
+    """The result of `check`. It proves nothing about other trajectories, and is true only if `holds` is.
 
-    Step k leads from iterate k to k + 1. For a flow, "step" k is the k-th saved time. Steps at rounding level are
-    left out of `steps`, `factors` and `rates`. `bound` holds both sides of a `bound=` at each point.
+    Step k leads from iterate k to k + 1. For a flow, "step" k is the k-th of `times`.
+
+    Attributes:
+        subject: The method or flow, in words.
+        continuous: Whether it is a flow.
+        energy: The V that was tested, or None if only a bound was.
+        factor: The factor that was tested, per step or per unit of time.
+        times: k, or a flow's saved times. Those between them are included if only they show a violation or a larger C.
+        energies: V at each of them.
+        steps: The steps that are violations or evidence. Those at rounding level are left out.
+        rates: The rate of each of these.
+        factors: exp(−rate) for each.
+        violations: The steps at which V did not shrink enough.
+        objections: Why the check does not hold.
+        x_star: The minimiser that was used.
+        x_star_found: Whether it had to be searched for.
+        observed: With `function_class=`, the inequalities that failed and the constants that the points allow.
+        audit: A quasi-Newton method's own tests.
+        improvised: Whether V is f − f* because no energy was given or known for a system with inertia.
+        x_star_refined: Whether the given minimiser was replaced by a more exact one.
+        bound: With `bound=`, both of its sides at each point.
+
+    Example:
+        >>> import discretize, lyapunov
+        >>> run = discretize.run(discretize.gradient_descent(0.5), lambda x: x**2 / 2, 1.0, steps=5)
+        >>> report = lyapunov.check(run, factor=0.2)
+        >>> report.holds, report.first_violation, round(report.worst, 6)
+        (False, 0, 0.25)
     """
 
     subject: str
     continuous: bool
-    energy: Energy | None  # None if only a bound was tested
-    factor: float  # that was tested, per step or per unit of time
-    times: np.ndarray  # k, or t for a flow
+    energy: Energy | None
+    factor: float
+    times: np.ndarray
     energies: np.ndarray
     steps: np.ndarray
     rates: np.ndarray
     factors: np.ndarray
     violations: np.ndarray
-    objections: tuple[str, ...]  # why it does not hold
-    x_star: Any
+    objections: tuple[str, ...]
+    x_star: PyTree
     x_star_found: bool
-    observed: "Observed | None"
-    audit: Any
-    improvised: bool = False  # no energy was given or known for this system with inertia, so V is f − f*
+    observed: Observed | None
+    audit: Audit | None
+    improvised: bool = False
     x_star_refined: bool = False
-    bound: "Bounded | None" = None
+    bound: Bounded | None = None
 
     @property
     def holds(self) -> bool:
+        """Whether there are no `objections`."""
         return not self.objections
 
     def __bool__(self) -> bool:
@@ -63,10 +91,12 @@ class Report:
 
     @property
     def worst_step(self) -> int | None:
+        """The step with the largest factor."""
         return int(self.steps[self.rates.argmin()]) if self.steps.size else None
 
     @property
     def first_violation(self) -> int | None:
+        """The first step at which the energy, the bound or the method's own tests failed."""
         found = [*self.violations[:1], getattr(self.audit, "first_violation", None)]
         if self.bound is not None:
             found += [
@@ -80,11 +110,22 @@ class Report:
         label: str | None = "",
         *,
         kind: Literal["auto", "bound", "energy"] = "auto",
-        **style: Any,
+        **style: object,
     ) -> "Axes":
-        """The two sides of the `"bound"` on log-log axes, or the `"energy"` against its factor, with violations marked.
+        """Draw what was tested, with the violations marked.
 
-        By default it draws the bound, if one was tested. `label=None` leaves the curve out of the legend.
+        Args:
+            ax: The matplotlib axes to draw on. By default they are those of a new figure.
+            label: The curve's name in the legend. None leaves it out.
+            kind: "bound" draws its two sides on log-log axes, and "energy" draws V against its factor. "auto" is the
+                bound, if one was tested.
+            **style: They go to matplotlib's `plot`.
+
+        Returns:
+            The axes.
+
+        Raises:
+            ValueError: `kind` names something that was not tested.
         """
         tested = [name for name, part in (("bound", self.bound), ("energy", self.energy)) if part is not None]
         if kind not in ("auto", *tested):
@@ -98,7 +139,7 @@ class Report:
             ax.legend()
         return ax
 
-    def _plot_bound(self, ax: "Axes", bound: "Bounded", label: str | None, style: dict[str, Any]) -> None:
+    def _plot_bound(self, ax: "Axes", bound: Bounded, label: str | None, style: dict) -> None:
         times = np.where(bound.times > 0, bound.times, np.nan)
         left, right = (np.where(np.isfinite(side) & (side > 0), side, np.nan) for side in (bound.left, bound.right))
         (line,) = ax.plot(times, left, label=label and literal(label), **style)
@@ -109,7 +150,7 @@ class Report:
         scale = "log" if np.isfinite(times + np.fmax(left, right)).any() else "linear"
         ax.set(xlabel="t" if self.continuous else "k", xscale=scale, yscale=scale)
 
-    def _plot_energy(self, ax: "Axes", label: str | None, style: dict[str, Any]) -> None:
+    def _plot_energy(self, ax: "Axes", label: str | None, style: dict) -> None:
         shown = np.where(self.energies > 0, self.energies, np.nan)
         (line,) = ax.plot(self.times, shown, label=label and literal(label), **style)
         if self.times.size and self.factor < 1:
@@ -124,15 +165,11 @@ class Report:
         ax.set(xlabel="t" if self.continuous else "k", ylabel="energy", yscale=scale)
 
     def _summary(self) -> list[str]:
-        unit = "saved times" if self.continuous else "steps"
+        unit = "times" if self.continuous else "steps"
         verdict = "holds" if self.holds else "does not hold"
-        claim = (
-            "Contraction"
-            if self.bound is None
-            else "The bound"
-            if self.energy is None
-            else "Contraction with the bound"
-        )
+        claim = "Contraction"
+        if self.bound is not None:
+            claim = "The bound" if self.energy is None else "Contraction with the bound"
         headline = f"{claim} {verdict} on this trajectory of {self.subject} (a check, not a proof)."
         if self.improvised:
             headline = f"No energy is known for this system, so f − f* stood in; pass energy=. {headline}"
@@ -149,7 +186,7 @@ class Report:
             lines.append(f"The given x_star was not exact; used the minimiser {_short(self.x_star)} next to it.")
         return lines
 
-    def _tightest(self, bound: "Bounded") -> str:
+    def _tightest(self, bound: Bounded) -> str:
         if bound.constant is not None:
             return f"The least constant for this trajectory is C = {bound.constant:.6g}."
         shown = bound.informative | (bound.violated & (bound.right > 0))
@@ -168,6 +205,6 @@ class Report:
         return display(*map(prose, self._summary()), *statement) + (energy or "")
 
 
-def _short(point: Any) -> str:
+def _short(point: PyTree) -> str:
     with np.printoptions(threshold=6, precision=6, suppress=True):
         return " ".join(str(point).split())

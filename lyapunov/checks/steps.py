@@ -4,16 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flows.trajectory import Origin, Trajectory
-
 from ..energy import Energy
 from .energies import along_flow, along_run
 from .minimiser import Minimiser
+from .samples import Samples
 
 PRECISION = 1e-6  # a step is informative if rounding moves its factor by less than this
 
 
-class Steps(NamedTuple):
+class StepVerdicts(NamedTuple):
     """One entry for each step, apart from `times` and `energies`, which have one for each point."""
 
     first: int
@@ -27,23 +26,24 @@ class Steps(NamedTuple):
     leapt: np.ndarray | None = None  # for a flow, where only the change since the time before is a violation
 
 
-NO_STEPS = Steps(0, np.empty(0), np.empty(0), np.empty(0), np.empty(0), *np.empty((3, 0), bool))
+NO_STEPS = StepVerdicts(0, np.empty(0), np.empty(0), np.empty(0), np.empty(0), *np.empty((3, 0), bool))
 
 
-def run_steps(energy: Energy, run: Trajectory, origin: Origin, best: Minimiser, factor: float) -> Steps:
-    first, values, rounding = along_run(energy, origin, run.ts, best)
+def run_steps(energy: Energy, run: Samples, best: Minimiser, factor: float) -> StepVerdicts:
+    first, values, rounding = along_run(energy, run.origin, run.ts, best)
     before, after, allowance = values[:-1], values[1:], rounding[:-1] + rounding[1:]
     negative = ~(values >= -rounding) | ~np.isfinite(rounding)
     violated = ~(after <= factor * before + allowance) | negative[:-1] | negative[1:]
     factors = np.where(before > 0, np.maximum(after, 0) / before, np.inf)
     times = np.arange(first, first + len(values))
     informative = allowance < PRECISION * before
-    return Steps(first, times, values, -np.log(factors), factors, informative, violated, after < before - allowance)
+    return StepVerdicts(
+        first, times, values, -np.log(factors), factors, informative, violated, after < before - allowance
+    )
 
 
-def solver_errors(path: Trajectory, best: Minimiser) -> tuple[np.ndarray, np.ndarray]:
+def solver_errors(path: Samples, best: Minimiser) -> tuple[np.ndarray, np.ndarray]:
     """For each saved state: whether the solver tells it from rest, and how far off it may be."""
-    assert path.origin is not None
     (rtol, atol), (points, *others) = path.origin.accuracy, path.origin.states.values()
     distance = np.abs(np.hstack([points - best.x, *others])).max(axis=1)
     floor = min(atol, rtol * distance.max())
@@ -53,23 +53,27 @@ def solver_errors(path: Trajectory, best: Minimiser) -> tuple[np.ndarray, np.nda
     return resolved, path.steps * (floor + rtol * np.abs(np.hstack([points, *others])).max(axis=1))
 
 
-def flow_steps(energy: Energy, path: Trajectory, origin: Origin, best: Minimiser, rate: float) -> Steps:
+def flow_steps(energy: Energy, path: Samples, best: Minimiser, rate: float) -> StepVerdicts:
     resolved, errors = solver_errors(path, best)
-    columns = along_flow(energy, origin, path.ts, best, errors)
+    columns = along_flow(energy, path.origin, path.ts, best, errors)
     (values, slopes), (rounding, slope_rounding), (drift, _) = (pair.T for pair in columns)
+
+    # At each time, V' against the rate.
     breaks = ~(slopes <= -rate * values + slope_rounding + rate * rounding) | ~(values >= -rounding)
     violated = (resolved & breaks) | ~np.isfinite(rounding + slope_rounding)
     rates = np.where(values > 0, -slopes / values, -np.inf)
     informative = resolved & (rounding < PRECISION * values)
+
+    # From each time to the next, the change of V.
     spans = np.diff(path.ts)
     leapt = np.append(False, values[1:] - drift[1:] > np.exp(-rate * spans) * (values + drift)[:-1]) & ~violated
     mean_rates = np.append(np.nan, np.log(np.maximum(values[:-1], 0) / values[1:]) / spans)
     rates = np.where(leapt, mean_rates, rates)
     fell = slopes < -slope_rounding
-    return Steps(0, path.ts, values, rates, np.exp(-rates), informative, violated | leapt, fell, leapt)
+    return StepVerdicts(0, path.ts, values, rates, np.exp(-rates), informative, violated | leapt, fell, leapt)
 
 
-def describe_violation(steps: Steps, points: np.ndarray, bound: float, continuous: bool) -> str:
+def describe_violation(steps: StepVerdicts, points: np.ndarray, bound: float, continuous: bool) -> str:
     i = int(np.argmax(steps.violated))
     where = np.array2string(points[i + steps.first], threshold=6, precision=6)
     values = steps.energies[i : i + (1 if continuous else 2)]

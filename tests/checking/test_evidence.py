@@ -1,5 +1,6 @@
 """`check` uses all the evidence that it has, and doubts the minimiser."""
 
+import diffrax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -9,8 +10,8 @@ from closed_forms import bowl
 import discretize
 import flows
 from discretize import Method, derive, gradient_descent, k, run, schemes, xs
-from flows import gap, grad, norm, problems, simulate, t, x, x_star
-from lyapunov import check
+from flows import gap, grad, norm, problems, simulate, t, x, x0, x_star
+from lyapunov import C, check
 
 DESCENT = gradient_descent(0.1)
 v = x.diff(t)
@@ -24,8 +25,8 @@ def test_a_rise_between_saved_times_is_a_violation():
 
 def test_so_is_too_slow_a_fall():
     path = simulate(flows.heavy_ball(0.1), bowl, 1.0, ts=[1.5, 4.7, 7.9])  # at full speed, where the rate is 0.2
-    assert check(path, rate=0.09)
-    assert not check(path, rate=0.11)
+    assert not check(path, rate=0.09)  # it holds on average, but V' is 0 where x turns
+    assert "a mean rate of" in repr(check(path, rate=0.11))
 
 
 @pytest.mark.parametrize("options", [{}, {"rtol": 1e-4}, {"ts": [1, 50]}, {"rtol": 1e-12}])
@@ -178,3 +179,77 @@ def test_plots_take_matplotlibs_own_options(style):
     for drawn in (*reports, *(report.audit for report in reports), *comparisons, order):
         lines = drawn.plot(**style).lines
         assert lines and ("lw" not in style or any(line.get_linewidth() == 2 for line in lines))
+
+
+@pytest.mark.parametrize(
+    ("f", "size"),
+    [
+        (lambda z: z[0] ** 2 - z[1] ** 4, 2),
+        (lambda z: z[0] ** 2 - z[1] ** 8 + 5, 2),
+        (lambda z: z[0] ** 2 + z[1] ** 3, 2),
+        (lambda z: (z[0] - z[1] ** 2) * (z[0] - 2 * z[1] ** 2), 2),  # it rises along every line through 0
+        (lambda z: z[0] ** 2 + z[1] * z[2] * z[3], 4),
+        (lambda z: z[0] ** 2 + jnp.prod(z[1:]), 5),
+        (lambda z: z[0] ** 2 + z[1] ** 4 + z[2] ** 4 - 2.1 * z[1] ** 2 * z[2] ** 2, 3),
+        (lambda z: jnp.linspace(1, 0.01, 99) @ z[:-1] ** 2 - z[-1] ** 4, 100),
+    ],
+)
+def test_a_flat_saddle_is_no_minimiser(f, size):
+    result = run(DESCENT, f, np.eye(size)[0], 60)
+    for given in (None, np.zeros(size)):
+        with pytest.raises(ValueError, match="no minimiser"):
+            check(result, x_star=given)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda z: z[0] ** 2 + 5,
+        lambda z: z[0] ** 2 + z[1] ** 4 - 1000 * z[1] ** 6 + z[2] ** 8,  # it is lower beyond a ridge
+        lambda z: (z @ z - 4) ** 2 / 100,
+        lambda z: 1 - jnp.cos(z[0] + z[1] / 3),
+        lambda z: jnp.log(jnp.exp(z).sum()) - z.mean(),
+    ],
+)
+def test_a_minimiser_with_flat_directions_is_accepted(f):
+    assert check(run(DESCENT, f, [1.0, 0.0, 0.0], 20))
+
+
+def test_f_star_cannot_lift_the_energy():
+    result = run(DESCENT, bowl, 3.0, 100)
+    with pytest.raises(ValueError, match="f_star = -1 is not the least value"):
+        check(result, f_star=-1.0, factor=1)
+    assert check(result, f_star=-1e-4).worst == pytest.approx(0.81)
+
+
+@pytest.mark.parametrize("options", [{}, {"solver": "stiff"}, {"solver": diffrax.Tsit5(), "dt": 0.01}])
+def test_a_rise_that_is_undone_before_the_next_saved_time_is_a_violation(options):
+    path = simulate(flows.heavy_ball(0.1), bowl, 1.0, ts=[1, 4.15, 7.3], **options)
+    report = check(path, gap(x))
+    frequency = np.sqrt(1 - 0.05**2)
+    crossing = (np.pi - np.arctan(frequency / 0.05)) / frequency  # x passes 0, and f begins to rise
+    assert not report and crossing < report.times[report.first_violation] < crossing + 0.2
+    assert check(path).times.tolist() == [1, 4.15, 7.3]
+
+
+@pytest.mark.parametrize("end", [1.009, 1.001001])
+def test_so_is_a_rise_between_two_switches(end):
+    gain = sympy.Piecewise((-1, (t > 1.001) & (t < end)), (1, True))
+    report = check(simulate(flows.Flow(v + gain * grad(x)), bowl, 1.0, 10), rate=0)
+    assert not report and 1.001 < report.times[report.first_violation] < end
+
+
+def test_so_is_a_rise_after_the_solver_has_changed():
+    def f(z):
+        return (z[0] ** 2 + 1e6 * z[1] ** 2) / 2
+
+    path = simulate(flows.gradient_flow(), f, [1.0, 1e-3], ts=[0, 2 * np.pi])
+    report = check(path, (1.1 - sympy.sin(t)) * gap(x))
+    assert path.steps < 1e4 and not report and np.pi / 2 < report.times[report.first_violation] < 2
+
+
+def test_a_bound_is_tested_between_the_saved_times():
+    path, R = simulate(flows.gradient_flow(), bowl, 1.0, ts=[0, 0.1, 5]), norm(x0 - x_star) ** 2
+    least = np.exp(-2) / 2  # at t = 1
+    assert not check(path, bound=gap(x) <= 0.9 * least * R / t**2)
+    assert check(path, bound=gap(x) <= C * R / t**2).constant == pytest.approx(least, rel=1e-2)

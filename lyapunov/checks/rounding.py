@@ -4,9 +4,9 @@ The estimate is the largest change that the quantity shows when its inputs are d
 needs no knowledge of the formula, so it serves any energy and any inequality.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache, partial
-from typing import Any
+from typing import TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -14,23 +14,28 @@ import numpy as np
 import sympy
 
 from flows.language import vocabulary as words
+from flows.numeric.arrays import Array, Scalar
 
 _SAMPLES = 4
 _SAFETY = 16
 _WORDS = (sympy.Tuple, words.grad, words.hess, words.gap, words.dot, words.norm)
 
 # disturb(name, value, size) is the value plus noise of that size; `name` picks the noise.
-Disturb = Callable[[Any, Any, Any], jax.Array]
+Disturb: TypeAlias = Callable[[Hashable, Array, Scalar], jax.Array]
+Shared = TypeVar("Shared")  # a pytree with what all rows have in common
+Quantity: TypeAlias = Callable[[Shared, dict[str, jax.Array], Disturb], jax.Array]
 
 
-def with_rounding(quantity: Any, shared: Any, rows: Mapping[str, np.ndarray], size: int) -> tuple[Any, Any]:
+def with_rounding(
+    quantity: Quantity[Shared], shared: Shared, rows: Mapping[str, np.ndarray], size: int
+) -> tuple[np.ndarray, np.ndarray]:
     """`quantity(shared, row, disturb)` for each row, and its rounding error. `quantity` is hashable."""
     total = len(next(iter(rows.values())))
     chunk = max(1, min(256, 2**18 // size))
     parts = []
     for start in range(0, total, chunk):
-        picked: Any = slice(start, start + chunk)
-        if picked.stop > total:  # one shape, so one compilation
+        picked: slice | np.ndarray = slice(start, start + chunk)
+        if start + chunk > total:  # one shape, so one compilation
             picked = np.minimum(np.arange(start, start + chunk), total - 1)
         parts.append(np.asarray(_chunk(quantity, shared, {name: column[picked] for name, column in rows.items()})))
     samples = np.concatenate(parts, axis=1)[:, :total]
@@ -40,16 +45,16 @@ def with_rounding(quantity: Any, shared: Any, rows: Mapping[str, np.ndarray], si
 
 
 @partial(jax.jit, static_argnums=0)
-def _chunk(quantity: Any, shared: Any, rows: Mapping[str, jax.Array]) -> jax.Array:
+def _chunk(quantity: Quantity[Shared], shared: Shared, rows: dict[str, jax.Array]) -> jax.Array:
     def sample(index: jax.Array) -> jax.Array:
-        seeds: dict[Any, int] = {}
+        seeds: dict[Hashable, int] = {}
 
-        def disturb(name: Any, value: jax.Array, size: Any) -> jax.Array:
+        def disturb(name: Hashable, value: Array, size: Scalar) -> jax.Array:
             random = np.random.default_rng(seeds.setdefault(name, len(seeds)))
             shape = (_SAMPLES, *jnp.shape(value))
             noise = random.choice([-1.0, 1.0], shape) * random.uniform(0.5, 2, shape)
             noise = jnp.asarray(np.concatenate([0 * noise[:1], noise]))[index]
-            return value + jnp.where(index == 0, 0, jax.lax.stop_gradient(size) * noise)
+            return jnp.where(index == 0, 0, jax.lax.stop_gradient(size) * noise) + value
 
         return jax.vmap(lambda row: quantity(shared, row, disturb))(rows)
 
@@ -83,5 +88,5 @@ def slot(index: int) -> sympy.Symbol:
     return sympy.Symbol(f"number {index}")
 
 
-def slot_values(numbers: jax.Array) -> dict[sympy.Basic, jax.Array]:
+def slot_values(numbers: Array) -> dict[sympy.Basic, jax.Array]:
     return {slot(index): number for index, number in enumerate(numbers)}

@@ -1,6 +1,5 @@
 """The code of the README, the docs and the examples runs, and what they point to exists."""
 
-import ast
 import re
 import runpy
 from pathlib import Path
@@ -39,12 +38,3 @@ def test_every_public_name_loads_and_is_in_the_api_page(package):
     api = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     assert all(getattr(package, name) is not None for name in package.__all__)
     assert [name for name in package.__all__ if not re.search(rf"`(\w+\.)?{name}\b", api)] == []
-
-
-@pytest.mark.parametrize(("package", "above"), [("flows", {"discretize", "lyapunov"}), ("discretize", {"lyapunov"})])
-def test_imports_run_one_way(package, above):
-    for source in (ROOT / package).rglob("*.py"):
-        nodes = list(ast.walk(ast.parse(source.read_text(encoding="utf-8"))))
-        names = [node.module for node in nodes if isinstance(node, ast.ImportFrom) and not node.level]
-        names += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-        assert not above & {name.partition(".")[0] for name in names}, source

@@ -26,6 +26,14 @@ PATHS = {
     for path in sorted((ROOT / package).rglob("*.py"))
 }
 TREES = {module: ast.parse(path.read_text(encoding="utf-8")) for module, path in PATHS.items()}
+# A package loads a public name on first use, so to import the name is to import the module that defines it.
+HOMES = {module: module for module in PATHS} | {
+    f"{package}.{alias.name}": f"{package}.{node.module or alias.name}"
+    for package in PACKAGES
+    for node in ast.parse((ROOT / package / "__init__.pyi").read_text(encoding="utf-8")).body
+    if isinstance(node, ast.ImportFrom)
+    for alias in node.names
+}
 
 
 def is_for_type_checkers(node):
@@ -48,7 +56,7 @@ def modules_named(module, nodes):
             named |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom):
             source = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-            named |= {name if (name := f"{source}.{alias.name}") in PATHS else source for alias in node.names}
+            named |= {HOMES.get(f"{source}.{alias.name}", source) for alias in node.names}
     return named
 
 
@@ -76,14 +84,13 @@ def test_imports_run_one_way():
 
 
 def test_no_modules_import_each_other_in_a_cycle():
-    imports = ANYWHERE | {package: ON_IMPORT[package] for package in PACKAGES}  # their public names load lazily
-    modules = np.array(list(imports))
-    edges = np.array([[name in imports[module] for name in modules] for module in modules])
+    modules = np.array(list(ANYWHERE))
+    edges = np.array([[name in ANYWHERE[module] for name in modules] for module in modules])
     _, labels = connected_components(edges, connection="strong")
     cycles = [set(modules[labels == label].tolist()) for label, size in Counter(labels).items() if size > 1]
     assert_none(
         [
-            f"cycle {number}: {module} imports {', '.join(sorted(imports[module] & cycle))}"
+            f"cycle {number}: {module} imports {', '.join(sorted(ANYWHERE[module] & cycle))}"
             for number, cycle in enumerate(cycles, 1)
             for module in sorted(cycle)
         ]

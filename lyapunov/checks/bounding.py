@@ -71,7 +71,8 @@ def read_bound(bound: sympy.Rel) -> tuple[Sides, bool]:
     return sides._replace(right=right), sides.right.has(C)
 
 
-def check_bound(bound: sympy.Rel, samples: Samples, best: Minimiser) -> Bounded:
+def check_bound(bound: sympy.Rel, samples: Samples, best: Minimiser, least: float) -> Bounded:
+    """A C in the bound becomes what these samples need, but no less than `least`."""
     sides, seeks_constant = read_bound(bound)
     continuous = isinstance(samples.origin.system, Flow)
     integrated = continuous and sides.summand != 0
@@ -83,7 +84,7 @@ def check_bound(bound: sympy.Rel, samples: Samples, best: Minimiser) -> Bounded:
 
     constant = None
     if seeks_constant:
-        constant = _least_constant(left, right.values, resolved)
+        constant = max(least, _least_constant(left, right.values, resolved))
         right = _Side(*(constant * part for part in right))
 
     rounding, drift = left.rounding + right.rounding, left.drift + right.drift

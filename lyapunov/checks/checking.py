@@ -25,7 +25,7 @@ from .minimiser import Minimiser, locate
 from .natural import natural_energy, plain_gap
 from .report import Report
 from .samples import Samples
-from .steps import NO_STEPS, PRECISION, StepVerdicts, describe_violation, flow_steps, run_steps
+from .steps import NO_STEPS, StepVerdicts, describe_violation, flow_steps, run_steps
 
 
 class _Claim(NamedTuple):
@@ -47,10 +47,6 @@ class _Findings(NamedTuple):
     @property
     def violated(self) -> bool:
         return bool(self.steps.violated.any() or (self.bounded is not None and self.bounded.violated.any()))
-
-    @property
-    def constant(self) -> float:
-        return 0.0 if self.bounded is None else self.bounded.constant or 0.0
 
 
 @double_precision
@@ -167,15 +163,18 @@ def _read_claim(
 
 
 def _examine(claim: _Claim, saved: Samples, best: Minimiser) -> _Findings:
-    """The findings at the saved points, unless the states between them show a violation or need a larger C."""
+    """The findings at the saved points, unless only the states between them show a violation. C must cover both."""
     findings = _judge(claim, saved, best)
     if findings.violated or (filled := saved.filled_in()) is None:
         return findings
     closer = _judge(claim, filled, best)
-    return closer if closer.violated or closer.constant > (1 + PRECISION) * findings.constant else findings
+    if closer.violated:
+        return closer
+    needed = closer.bounded and closer.bounded.constant
+    return _judge(claim, saved, best, needed) if needed else findings
 
 
-def _judge(claim: _Claim, samples: Samples, best: Minimiser) -> _Findings:
+def _judge(claim: _Claim, samples: Samples, best: Minimiser, least: float = 0.0) -> _Findings:
     with np.errstate(all="ignore"):
         if claim.energy is None:
             steps = NO_STEPS
@@ -183,7 +182,8 @@ def _judge(claim: _Claim, samples: Samples, best: Minimiser) -> _Findings:
             steps = flow_steps(claim.energy, samples, best, claim.rate)
         else:
             steps = run_steps(claim.energy, samples, best, claim.factor)
-        return _Findings(samples, steps, None if claim.bound is None else check_bound(claim.bound, samples, best))
+        bounded = None if claim.bound is None else check_bound(claim.bound, samples, best, least)
+    return _Findings(samples, steps, bounded)
 
 
 def _objections(claim: _Claim, findings: _Findings, best: Minimiser) -> list[str]:

@@ -29,7 +29,7 @@ class Report:
         continuous: Whether it is a flow.
         energy: The V that was tested, or None if only a bound was.
         factor: The factor that was tested, per step or per unit of time.
-        times: k, or a flow's saved times. Those between them are included if only they show a violation or a larger C.
+        times: k, or a flow's saved times. Those between them are included if only they show a violation.
         energies: V at each of them.
         steps: The steps that are violations or evidence. Those at rounding level are left out.
         rates: The rate of each of these.

@@ -1,7 +1,7 @@
 """Proving one fixed statement, with the user's energy or with one that is searched for."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from ..kernel.statement import ClaimName, InvalidProof, Proof
 from ..kernel.verifier import verify
 from .frame import Frame
 from .plans import claims_of, given_tasks, searched_tasks
-from .sums.formulation import Formulation, Sought, Task, Tools
+from .sums.formulation import Formulation, Sought, Task, TooLarge, Tools
 from .sums.presolve import presolved
 from .sums.solving import Solver
 
@@ -52,15 +52,23 @@ def _first_proof(frame: Frame, solver: Solver) -> Proof | None:
     return next((proof for proof in proofs if is_valid(frame, proof)), None)
 
 
+def _solvers(frame: Frame, tasks: Iterable[Task]) -> Iterator[Solver]:
+    """One for each task, until the work allowed is spent."""
+    work = 0.0
+    for task in tasks:
+        yield (solver := Solver(frame, task))
+        if (work := work + solver.size) > _MOST_WORK:
+            break
+
+
 def with_searched_energy(frame: Frame, goal: Proof, sought: Sought = None) -> Found | None:
-    tasks, work = searched_tasks(frame, goal, sought), 0
+    tasks = searched_tasks(frame, goal, sought)
     if frame.typical:
         tasks = _promising(frame, goal, tasks, sought)
-    for task in tasks:
-        first = Solver(frame, task)
+    for first in _solvers(frame, tasks):
+        task = first.task
         if not first.found:
-            work += first.size
-            if work > _MOST_WORK or (task is tasks[0] and is_hopeless(frame, goal, sought)):
+            if task is tasks[0] and is_hopeless(frame, goal, sought):
                 return None
             continue
         solvers = [first]
@@ -116,19 +124,16 @@ def is_hopeless(frame: Frame, goal: Proof, sought: Sought = None) -> bool:
     """Whether the signs of diagonal entries alone rule out even the richest family, at typical parameters."""
     if frame.typical:
         frame, goal = frame.at(frame.typical), proof_at(goal, frame.typical)
-    return presolved(Formulation(frame, _richest(searched_tasks(frame, goal, sought))).program) is None
+    try:
+        return presolved(Formulation(frame, _richest(searched_tasks(frame, goal, sought))).program) is None
+    except TooLarge:
+        return False
 
 
 def with_claim(frame: Frame, proof: Proof, claim: ClaimName, sought: Sought = None) -> Proof | None:
     """The proof with an argument for one more claim about its energy. Its other claims must be proved already."""
-    work = 0
-    for task in given_tasks(frame, proof, claim, sought):
-        solver = Solver(frame, task)
-        if found := _first_proof(frame, solver):
-            return found
-        if (work := work + solver.size) > _MOST_WORK:
-            break
-    return None
+    solvers = _solvers(frame, given_tasks(frame, proof, claim, sought))
+    return next(filter(None, (_first_proof(frame, solver) for solver in solvers)), None)
 
 
 def with_given_energy(frame: Frame, goal: Proof, sought: Sought = None) -> Found | None:

@@ -1,5 +1,6 @@
 """From a statement and a family of energies to an exact program, and from its solution to a proof."""
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -35,6 +36,12 @@ from .program import Block, Program, Unknown
 Tools = Literal["lean", "familiar", "essential"]
 Sought = Literal["floor", "ceiling"] | None
 Terms = list[tuple[Coefficient, Scalar]]  # Σ multiplier·scalar, with multipliers in the chart
+
+_MOST_CELLS = 200_000  # of one claim's Gram matrices, before their zeros are found
+
+
+class TooLarge(Exception):
+    """The program would take minutes even to write down."""
 
 
 class Degrees(NamedTuple):
@@ -185,6 +192,10 @@ class Formulation:
         highest = [
             max(c) for c in zip(*(powers for t in tables.values() for _, powers in t), bottom.degrees(), strict=True)
         ]
+        # Each block of squares has a row for each axis and each monomial of one parity.
+        rows, blocks = len(axes.axes) * math.prod(top + 1 for top in highest), 2 ** sum(top > 0 for top in highest)
+        if rows**2 / (2 * blocks) > _MOST_CELLS:
+            raise TooLarge
         degree = self._degree + chart.pace * (
             claim == "decrease" or (claim == "floor" and self.task.goal.lag is not None)
         )

@@ -1,5 +1,6 @@
 """Proofs of a task: with the best constant, which is sharp where it is a simple fraction, and with few inequalities."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
@@ -9,7 +10,7 @@ from flint import fmpq
 from ...exact.decimals import DOWN, UP, rounded, simplest_near
 from ...kernel.statement import Proof
 from ..frame import Frame
-from .formulation import Formulation, Task
+from .formulation import Formulation, Task, TooLarge
 from .program import Program
 from .reduction import Inside, inside
 from .rounding import rounded_solution
@@ -24,9 +25,13 @@ class Solver:
     """`found` is None if the task's family holds no proof. Otherwise `estimate` is its best constant, unproved."""
 
     def __init__(self, frame: Frame, task: Task) -> None:
-        self.formulation = form = Formulation(frame, task)
-        self.task, self.size = task, len(form.program.cells)
-        self.found = inside(form.program, MAX_CELLS)
+        self.task, self.size, self.estimate = task, math.inf, math.inf
+        self.found: Inside | None = None
+        try:
+            self.formulation = form = Formulation(frame, task)
+        except TooLarge:
+            return
+        self.size, self.found = len(form.program.cells), inside(form.program, MAX_CELLS)
         self._sign = -1 if task.sought == "floor" else 1
         self._best: dict[int, float] = {}
         if self.found and task.sought:

@@ -37,9 +37,12 @@ def typical_values(ranges: Sequence[Range]) -> dict[int, fmpq]:
     return values
 
 
-def spread_values(ranges: Sequence[Range], most: int) -> Iterator[dict[int, fmpq]]:
-    """Up to about `most` points: plain ones first, then closed ends, then points ever closer to the ends."""
-    choices = [[_SPREAD[0], *span.closed_ends, *_SPREAD[1:]] for span in ranges]
+def spread_values(ranges: Sequence[Range], most: int, depth: int = len(_SPREAD)) -> Iterator[dict[int, fmpq]]:
+    """Up to about `most` points: plain ones first, then closed ends, then points ever closer to the ends.
+
+    Each range gives at most `depth` inner points.
+    """
+    choices = [[_SPREAD[0], *span.closed_ends, *_SPREAD[1:depth]] for span in ranges]
     picks = sorted(product(*(range(len(listed)) for listed in choices)), key=lambda pick: (len(set(pick) - {0}), pick))
     for pick in picks[:most]:
         values: dict[int, fmpq] = {}

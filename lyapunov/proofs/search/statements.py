@@ -17,8 +17,10 @@ from .plans import claims_of, given_tasks, searched_tasks
 from .sums.formulation import Formulation, Sought, Task, TooLarge, Tools
 from .sums.presolve import presolved
 from .sums.solving import Solver
+from .vertices import vertex_proofs
 
 _MOST_WORK = 25_000  # cells of the programs that are tried for one statement, which take some ten seconds
+_SLOW = 500  # cells of a program after which a proof as by hand is quicker to look for
 _CORNERS = 8
 _WORTHWHILE = 3e-4  # relative: what a richer energy has to gain on a constant
 
@@ -132,8 +134,13 @@ def is_hopeless(frame: Frame, goal: Proof, sought: Sought = None) -> bool:
 
 def with_claim(frame: Frame, proof: Proof, claim: ClaimName, sought: Sought = None) -> Proof | None:
     """The proof with an argument for one more claim about its energy. Its other claims must be proved already."""
-    solvers = _solvers(frame, given_tasks(frame, proof, claim, sought))
-    return next(filter(None, (_first_proof(frame, solver) for solver in solvers)), None)
+    has_vertices = bool(frame.system.parameters) and proof.lag is None
+    vertices = vertex_proofs(frame, proof, claim, sought) if has_vertices else iter(())
+    by_hand = (each for each in vertices if is_valid(frame, each))
+    for solver in _solvers(frame, given_tasks(frame, proof, claim, sought)):
+        if found := _first_proof(frame, solver) or (next(by_hand, None) if solver.size > _SLOW else None):
+            return found
+    return next(by_hand, None)
 
 
 def with_given_energy(frame: Frame, goal: Proof, sought: Sought = None) -> Found | None:

@@ -111,7 +111,7 @@ class _Windows:
             yield replace(first, stepped=first.stepped + detours)
         if len(narrow) < len(wide := list(dict.fromkeys(narrow + further))) <= _MAX_WIDE_POINTS:
             yield self._template(wide)
-            longer = list(dict.fromkeys(wide + self._successors(wide)))
+            longer = list(dict.fromkeys([*wide, *filter(is_explicit, self._successors(wide))]))
             if len(wide) < len(longer) <= _MAX_WIDE_POINTS:
                 yield self._template(longer)
 

@@ -36,6 +36,8 @@ class Sides(NamedTuple):
 def read_sides(bound: sympy.Rel) -> Sides:
     if not isinstance(bound, sympy.LessThan | sympy.GreaterThan):
         raise TypeError(f"bound must be an inequality with <= or >=, such as gap(x) <= C * R / t**2; got {bound!r}")
+    if bound.has(sympy.Integral, sympy.Sum):
+        raise ValueError("in a bound, write a sum over all k or an integral from t0 as lyapunov.total(...)")
     left, right = (unify(parse(side, "bound")) for side in (bound.lts, bound.gts))
     left, right = (side.xreplace({s: C for s in side.free_symbols if str(s) == "C"}) for side in (left, right))
     for side in (left, right):

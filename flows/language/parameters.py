@@ -198,7 +198,7 @@ def _as_declared(symbol: sympy.Symbol, value: NumberOrFormula, positive: bool) -
         refuse_contradiction(symbol, value, positive)
         return value if is_open(symbol, value) else exact_value(value)
     value = number(value, symbol.name, minimum=0 if symbol.is_nonnegative else None, positive=positive)
-    for fact in _declarations(symbol):
+    for fact in declarations(symbol):
         if not is_traced(value) and not getattr(rational(value), f"is_{fact}"):
             raise ValueError(_against_declaration(symbol, fact, value))
     return value
@@ -210,7 +210,7 @@ def refuse_contradiction(symbol: sympy.Symbol, formula: sympy.Expr, positive: bo
         raise ValueError(f"{symbol} must be positive, got {formula}")
     if symbol.is_nonnegative and formula.is_nonnegative is False:
         raise ValueError(f"{symbol} must be at least 0, got {formula}")
-    for fact in _declarations(symbol):
+    for fact in declarations(symbol):
         if getattr(formula, f"is_{fact}") is False:
             raise ValueError(_against_declaration(symbol, fact, formula))
 
@@ -220,7 +220,7 @@ def _against_declaration(symbol: sympy.Symbol, fact: str, value: NumberOrFormula
 
 
 @lru_cache(maxsize=4096)
-def _declarations(symbol: sympy.Symbol) -> tuple[str, ...]:
+def declarations(symbol: sympy.Symbol) -> tuple[str, ...]:
     facts = (fact for fact in _DECLARATIONS if getattr(symbol, f"is_{fact}"))
     return tuple(fact for fact in facts if not (fact == "nonzero" and symbol.is_positive))
 

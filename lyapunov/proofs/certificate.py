@@ -24,13 +24,12 @@ from .kernel.statement import Proof, System
 from .kernel.verifier import verify
 from .refute.counterexample import Counterexample
 from .refute.failures import Failure
-from .search.plans import growth
 from .search.statements import Found
 from .search.tidying import readable
 from .translation.members import read_inequalities
 from .translation.parameters import Parameters
 from .translation.questions import Question
-from .translation.to_sympy import Writer
+from .translation.to_sympy import Writer, exponent_of
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -170,7 +169,7 @@ class Certificate:
         proof = self.first_proof
         if proof is None or proof.floor is None or proof.level != self.equations.neutral:
             return None
-        return min(map(growth, proof.measure.weights), default=0)
+        return exponent_of(proof.measure)
 
     @property
     def constant(self) -> float | sympy.Expr | None:

@@ -12,6 +12,7 @@ from ..classes import FunctionClass
 from ..energy import Energy, as_energy
 from .certificate import Certificate
 from .deciding import decide
+from .exact.resting import SINGULAR_START, can_start
 from .exact.sampling import changes_with_time, constant, system_at, typical_values
 from .formats import files
 from .kernel.coefficients import TIME
@@ -92,6 +93,8 @@ def load(path: str | os.PathLike[str]) -> Certificate:
     except ValueError as error:
         raise InvalidProof(str(error)) from None
     certificate = Certificate(None, function_class, equations, parameters, None, proof)
+    if not can_start(equations):
+        raise InvalidProof(SINGULAR_START)
     # What holds along every run is empty if there are no runs.
     values = typical_values(equations.parameters)
     members = class_facts(function_class.at(parameters.at(values))) if values else facts

@@ -8,7 +8,7 @@ from flint import fmpq
 from .certificate import Certificate
 from .exact.decimals import DOWN, UP, rounded, shown
 from .exact.sampling import Values, changes_with_time, constant, spread_values, system_at, varies
-from .kernel.coefficients import TIME, Coefficient
+from .kernel.coefficients import TIME, ZERO, Coefficient
 from .kernel.forms import Scalar
 from .kernel.statement import Proof, System
 from .refute.failures import NO_STEP, Failure, failure_after_search, failure_on_quadratics, lower_level
@@ -86,9 +86,11 @@ def _search(question: Question, lower: fmpq | None) -> Found | str:
         frame = Frame(system, facts, anchored=True)
         sought: Sought = "ceiling" if question.seeks_constant else None
         prove = with_searched_energy if given is None else with_given_energy
-        return (
-            prove(frame, replace(goal, energy=given or Scalar()), sought) or "no energy was found that proves the bound"
-        )
+        goal = replace(goal, energy=given or Scalar())
+        found = prove(frame, goal, sought)
+        if found is None and given is None and not system.is_flow and not goal.summand:
+            found = prove(frame, replace(goal, lag=ZERO), sought)  # an energy that bounds the next step's left side
+        return found or "no energy was found that proves the bound"
     if asked and asked.to_prove == system.neutral:
         return _never_rising(Frame(system, facts, anchored=True), given, must_bound=False)
     frame = Frame(system, facts, anchored=facts.measure == "distance")

@@ -164,6 +164,34 @@ def test_a_sharp_factor_holds_along_runs():
     assert certify(proof.system, proof.function_class, factor=Fraction(16, 25) - TINY).status == "refuted"
 
 
+def test_a_closed_end_is_not_simplified_away():
+    a = sympy.Symbol("a", nonnegative=True)
+    method, bound = discretize.gradient_descent(sympy.Piecewise((1, a > 0), (3, True))), F <= R / (k + 1)
+    assert certify(method, Convex(1), bound=bound, for_all={a: (0, 1)})
+    with pytest.raises(ValueError, match="no quotient of polynomials"):
+        certify(method, Convex(1), bound=bound, for_all={a: Interval(0, 1)})
+
+
+def test_a_formula_must_be_what_its_symbol_is_declared_to_be():
+    s = sympy.Symbol("s", real=True)
+    flow = flows.Flow(x.diff(t) + (2 - abs(r)) * grad(x), {r: s})  # SymPy drops the abs
+    assert certify(flow, StronglyConvex(1), rate=2, for_all={s: (0, 1)})
+    with pytest.raises(ValueError, match="r is declared as positive, but s may not be"):
+        certify(flow, StronglyConvex(1), rate=2, for_all={s: (-10, 1)})
+
+
+def test_no_counterexample_lies_outside_the_ranges():
+    answer = certify(DESCENT, StronglyConvex(1, 2), for_all={r: Interval(0, Rational(1, 2)), step: (0, r)})
+    assert answer.status != "refuted"
+
+
+def test_a_root_that_cancels_is_not_named():
+    momentum = (sqrt(L) - sqrt(mu)) / (sqrt(L) + sqrt(mu))
+    ranges = {L: (0, oo), mu: (0, L)}
+    proof = certify(discretize.nesterov(1 / L, momentum), StronglyConvex(mu, L), factor=1 - ROOT, for_all=ranges)
+    assert proof.parameters.meanings == (L, ROOT) and "for all L > 0, 0 < mu < L," in repr(proof)
+
+
 SIX = sympy.symbols("a:f")
 
 
@@ -184,6 +212,8 @@ SIX = sympy.symbols("a:f")
         ({"for_all": UNIT, "factor": 1 - q**1000}, "degree above 24"),
         ({"for_all": UNIT, "factor": sympy.cos(q)}, "no quotient of polynomials"),
         ({"for_all": UNIT, "factor": 1 + q}, "between 0 and 1"),
+        ({"for_all": UNIT | {step: (0, 1)}}, "holds no such symbol"),
+        ({"for_all": {q: Interval(0, 1)}, "bound": F <= R / q}, "leave the end open"),
     ],
 )
 def test_bad_ranges_are_refused_by_name(options, message):

@@ -178,11 +178,46 @@ def test_certified_bounds_hold_along_flows_on_huber_functions(r, beta):
         ({"bound": F <= R}, r"uses x\[k\]"),
         ({"bound": gap(x) <= R, "rate": 1}, "not both"),
         ({"t0": -1}, "may be infinite after t0"),
+        ({"bound": gap(x) <= R * sympy.exp(-t + sympy.Piecewise((0, t < 1), (-100, True)))}, "write the decay"),
+        ({"bound": gap(x) <= R / k}, "the time of a flow is t"),
+        ({"bound": sympy.Integral(gap(x), (t, 0, sympy.oo)) <= R}, "lyapunov.total"),
+        ({"energy": gap(x) / t}, "may be infinite at the start"),
     ],
 )
 def test_a_bound_that_cannot_be_read_is_refused_by_name(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         certify(flows.vanishing_damping(3), Convex(), **options)
+
+
+def test_a_flow_without_paths_or_with_an_open_k_is_refused():
+    with pytest.raises(ValueError, match="singular at t0"):
+        certify(flows.Flow(SPEED + grad(x) / t), StronglyConvex(1))
+    with pytest.raises(ValueError, match="k is a parameter here"):
+        certify(flows.Flow(SPEED + k * grad(x)), Convex(), bound=gap(x) <= R / t**2)
+
+
+def test_the_constant_is_the_least_c():
+    for bound, least in (gap(x) <= C * R / (2 * t**2), 4), (gap(x) / 2 <= C * R / t**2, 1):
+        assert certify(flows.vanishing_damping(3), Convex(), bound=bound).constant == least
+
+
+def test_a_bound_that_reads_0_at_first_is_not_refuted_there():
+    assert certify(DESCENT, Convex(1), bound=k * F <= k * R / 5).status != "refuted"
+
+
+def test_a_growing_gain_raises_the_exponent():
+    scaled = flows.Flow(x.diff(t, 2) + 5 / t * SPEED + t**2 * grad(x))
+    proof = certify(scaled, Convex())
+    assert (proof.exponent, proof.constant) == (4, 8) and "v' = -5/t*v" in repr(proof)
+
+
+def test_the_optimized_gradient_method_is_bounded_where_it_takes_no_gradient():
+    y, now = sympy.IndexedBase("y"), discretize.xs[k]
+    momenta = k / (k + 3) * (y[k + 1] - y[k]) + (k + 2) / (k + 3) * (y[k + 1] - now)
+    method = discretize.Method(
+        [sympy.Eq(y[k + 1], now - grad(now)), sympy.Eq(discretize.xs[k + 1], y[k + 1] + momenta)]
+    )
+    assert certify(method, Convex(1), bound=gap(y[k]) <= C * R / (k + 1) ** 2).constant < 1.001
 
 
 def test_a_singular_start_needs_rest():

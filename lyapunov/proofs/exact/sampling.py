@@ -5,7 +5,7 @@ from itertools import product
 
 from flint import fmpq
 
-from ..kernel.coefficients import TIME, Coefficient, Ratio, depends_on, evaluated
+from ..kernel.coefficients import TIME, Coefficient, Ratio, depends_on, evaluated, parts
 from ..kernel.domain import Range
 from ..kernel.forms import Query, Scalar, Vector, coefficients_of, queries_behind
 from ..kernel.statement import Proof, System
@@ -47,9 +47,12 @@ def spread_values(ranges: Sequence[Range], most: int, depth: int = len(_SPREAD))
     for pick in picks[:most]:
         values: dict[int, fmpq] = {}
         for index, (span, j) in enumerate(zip(ranges, pick, strict=True)):
+            if span.high is not None and at(span.high - span.low, values) == 0 and len(span.closed_ends) < 2:
+                break  # at a closed end of an earlier range, this one is empty
             is_end = 1 <= j <= len(span.closed_ends)
             values[index] = constant(at(choices[index][j] if is_end else span.inside(choices[index][j]), values))
-        yield values
+        else:
+            yield values
 
 
 def changes_with_time(system: System) -> bool:
@@ -98,6 +101,11 @@ def proof_at(goal: Proof, values: Values) -> Proof:
     return Proof(
         energy, at(goal.level, values), summand, floor, measure, ceiling, initial, lag=goal.lag and at(goal.lag, values)
     )
+
+
+def degree_in_time(c: Coefficient) -> int:
+    top, bottom = parts(c)
+    return int(top.degrees()[TIME] - bottom.degrees()[TIME])
 
 
 def varies(scalar: Scalar) -> bool:

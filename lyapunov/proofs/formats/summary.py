@@ -15,14 +15,15 @@ from flows.language.parameters import is_symbolic
 from flows.language.printing import text
 
 from ...classes import FunctionClass
+from ...energy import Energy
 from ..exact.decimals import DOWN, UP, shown, written
 from ..exact.resting import starts_at_rest
-from ..kernel.coefficients import ONE, TIME, Coefficient, parts
-from ..kernel.domain import Range
+from ..exact.sampling import changes_with_time
+from ..kernel.coefficients import ONE, Coefficient
 from ..kernel.forms import STAR, Scalar, Variable, Vector, weighted_sum
 from ..kernel.statement import System
-from ..translation.parameters import Parameters, exact
-from ..translation.to_sympy import Writer, growth_of
+from ..translation.parameters import Parameters, Span, exact
+from ..translation.to_sympy import Writer, exponent_of, growth_of
 from .names import Lines, signed_sum, spell, update_sign
 from .sections import Saved
 
@@ -55,7 +56,7 @@ def subject(
 ) -> list[str]:
     """What a claim is about. `limit` is the best rate or factor that the class's quadratics allow."""
     number = partial(_number, system, parameters)
-    if given is None:
+    if given is None or not _is_named(given, system):
         writer = Lines(number, system, oracles=False)
         equations = [*writer.definitions(system.update, update_sign(system.is_flow)), *writer.points()]
         lines = [f"for the {'flow' if system.is_flow else 'method'}", *(f"  {line}" for line in equations)]
@@ -75,21 +76,24 @@ def subject(
             *(f"  {text(i)} >= 0" for i in function_class.inequalities.values()),
         ]
     if parameters.ranges:
-        spans = zip(parameters.ranges, parameters.meanings, strict=True)
-        lines.append(f"for all {', '.join(_range(system, parameters, span, meaning) for span, meaning in spans)},")
+        lines.append(f"for all {', '.join(map(_range, parameters.stated))},")
     if limit is not None:
         best = f"rate above {shown(limit, 8, UP)}" if system.is_flow else f"factor below {shown(limit, 8, DOWN)}"
         lines.append(f"whose quadratics allow no {best}")
     return lines
 
 
-def _range(system: System, parameters: Parameters, span: Range, meaning: sympy.Expr) -> str:
-    low, name = _number(system, parameters, span.low, bare=True), text(meaning)
-    if span.high is None:
+def _is_named(given: Method | Flow, system: System) -> bool:
+    """Whether its name and parameters tell a reader what it is. Those of a preset with a schedule do not."""
+    is_scheduled = isinstance(given, Method) and given.flow is None and changes_with_time(system)
+    return given.name not in ("Flow", "Method") and not is_scheduled
+
+
+def _range(span: Span) -> str:
+    name, low, high = (written(exact(part)) if part.is_Rational else text(part) for part in span[1:4])
+    if span.high is sympy.oo:
         return f"{name} >{'=' * span.has_low} {low}"
-    return (
-        f"{low} <{'=' * span.has_low} {name} <{'=' * span.has_high} {_number(system, parameters, span.high, bare=True)}"
-    )
+    return f"{low} <{'=' * span.has_low} {name} <{'=' * span.has_high} {high}"
 
 
 def certified(saved: Saved, about: Sequence[str]) -> list[str]:
@@ -99,19 +103,16 @@ def certified(saved: Saved, about: Sequence[str]) -> list[str]:
         verdict = f"{'rate' if system.is_flow else 'factor'} {_speed(saved)}"
     elif proof.floor is not None and proof.summand:
         verdict = "a bound on a total"
-    elif proof.floor is not None and (power := _power(growth_of(system, proof.measure))):
+    elif proof.floor is not None and (power := exponent_of(proof.measure)) > 0:
         verdict = f"a bound that falls like 1/{'t' if system.is_flow else 'k'}{f'^{power}' * (power > 1)}"
     elif proof.summand:
         verdict = "a bound on the change of the energy"
     else:
-        verdict = "the energy never rises"
+        verdict = "the energy never rises" if proof.floor is None else "a bound for all time"
     assumed = [f"where f is {proof.smoothness(system)}"] * system.is_flow
+    if proof.floor is None or proof.ceiling is None:  # what follows then speaks of V
+        assumed.append(f"with V = {Energy.from_exact(Writer(system, saved.parameters).scalar(proof.energy))},")
     return [f"certified: {verdict}", *about, *assumed, _consequence(saved)]
-
-
-def _power(weight: Coefficient) -> int:
-    top, bottom = parts(weight)
-    return max(int(top.degrees()[TIME] - bottom.degrees()[TIME]), 0)
 
 
 def _speed(saved: Saved) -> str:
@@ -124,11 +125,12 @@ def _decay(saved: Saved) -> list[str]:
     if saved.proof.level == system.neutral:
         return []
     if not system.is_flow:
-        return [f"{_bracketed(_speed(saved))}^k"]
+        return [f"{_bracketed(_speed(saved).replace('**', '^'))}^k"]
     elapsed = signed_sum(
         [(ONE, "t"), *[(-system.t0, "")] * bool(system.t0)], partial(_number, system, saved.parameters), ""
     )
-    return [f"exp(-{_bracketed(_speed(saved))} {_bracketed(elapsed)})"]
+    rate = "" if saved.proof.level == -1 else f"{_bracketed(_speed(saved))} "
+    return [f"exp(-{rate}{_bracketed(elapsed)})"]
 
 
 def _consequence(saved: Saved) -> str:

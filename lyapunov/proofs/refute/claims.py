@@ -44,7 +44,10 @@ def breach_of_energy(question: Question, energy: Scalar) -> Breach | None:
 def breach_of_bound(question: Question) -> Breach | None:
     if question.goal is None or question.seeks_constant or question.equations.is_flow:
         return None
-    return _first_breach(bound_trials(question.equations, question.goal), question.facts)
+    trials = bound_trials(question.equations, question.goal)
+    # The goal is the bound divided by its right side's factor, which may be 0 at k = 0.
+    first = 1 if question.bound_vanishes_at_first else 0
+    return _first_breach((group for group in trials if group[0].time >= first), question.facts)
 
 
 def _first_breach(groups: Iterable[list[Trial]], facts: ClassFacts) -> Breach | None:

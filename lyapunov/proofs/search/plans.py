@@ -3,20 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..exact.sampling import varies
-from ..kernel.coefficients import TIME, Coefficient, parts
+from ..exact.sampling import degree_in_time, varies
+from ..kernel.coefficients import Coefficient
+from ..kernel.forms import coefficients_of
 from ..kernel.statement import ClaimName, Proof
 from .frame import Frame
 from .sums.formulation import Degrees, Sought, Task, Tools
 from .templates import bound_templates, factor_templates, given_template
 
 _MOST_IN_PARAMETERS = (0, 6, 4, 3, 2, 2)  # the highest degree tried, by the number of parameters
-
-
-def growth(c: Coefficient) -> int:
-    """Its degree in time."""
-    top, bottom = parts(c)
-    return int(top.degrees()[TIME] - bottom.degrees()[TIME])
 
 
 def claims_of(goal: Proof) -> tuple[ClaimName, ...]:
@@ -55,10 +50,13 @@ def _tools(frame: Frame) -> list[Tools]:
 
 
 def _degrees_in_time(frame: Frame, goal: Proof) -> list[Degrees]:
-    least = max([0, *(growth(c) for c in goal.measure.coefficients())])
-    least = max([least, *(growth(c) for c in goal.summand.coefficients())])
+    least = max([0, *(degree_in_time(c) for c in goal.measure.coefficients())])
+    least = max([least, *(degree_in_time(c) for c in goal.summand.coefficients())])
     if goal.level != frame.system.neutral:
         return [Degrees(least + n, n) for n in range(4 if frame.varies else 1)]
+    # A gain that grows like tⁿ needs an energy of a higher degree, however weak the bound is.
+    if (gain := max(map(degree_in_time, coefficients_of(list(frame.system.update.values()))), default=0)) > 0:
+        least = max(least, gain + len(frame.system.update))
     singular = [Degrees(least + 4, 3)] * (frame.varies and frame.system.is_flow and not frame.system.t0)
     return [Degrees(least), Degrees(least + 1), *[Degrees(least + 2, 1)] * frame.varies, *singular]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 from ..kernel.coefficients import ONE, TIME, Coefficient, unknown
 from ..kernel.forms import START, Query, Scalar, atom, weighted_sum
@@ -15,9 +16,8 @@ MAX_POWER = 4
 
 def searched_bound(frame: Frame, least: int = 1, most: int = MAX_POWER) -> Found | None:
     """With the largest exponent from `least` to `most` that can be proved, and the least constant."""
-    goals = [_power_goal(frame, _clocks(frame)[0] ** exponent) for exponent in range(least, most + 1)]
-    hopeful = next((i for i, goal in enumerate(goals) if is_hopeless(frame, goal)), len(goals))
-    for goal in [*reversed(goals[:hopeful]), _sum_goal(frame)]:
+    goals = (_power_goal(frame, _clocks(frame)[0] ** exponent) for exponent in range(most, least - 1, -1))
+    for goal in chain((goal for goal in goals if not is_hopeless(frame, goal)), [_sum_goal(frame)]):
         for initial in _right_sides(frame, goal):
             if found := with_searched_energy(frame, replace(goal, ceiling=ONE, initial=initial), "ceiling"):
                 return found

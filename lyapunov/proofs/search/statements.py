@@ -19,7 +19,7 @@ from .sums.presolve import presolved
 from .sums.solving import Solver
 from .vertices import vertex_proofs
 
-_MOST_WORK = 25_000  # cells of the programs that are tried for one statement, which take some ten seconds
+MOST_WORK = 25_000  # cells of the programs that are tried for one statement, which take some ten seconds
 _SLOW = 500  # cells of a program after which a proof as by hand is quicker to look for
 _CORNERS = 8
 _WORTHWHILE = 3e-4  # relative: what a richer energy has to gain on a constant
@@ -59,7 +59,7 @@ def _solvers(frame: Frame, tasks: Iterable[Task]) -> Iterator[Solver]:
     work = 0.0
     for task in tasks:
         yield (solver := Solver(frame, task))
-        if (work := work + solver.size) > _MOST_WORK:
+        if (work := work + solver.size) > MOST_WORK:
             break
 
 

@@ -14,7 +14,7 @@ from ..translation.members import measured
 from .frame import Frame
 from .plans import claims_of, given_tasks, searched_tasks
 from .spaces import granted_label
-from .statements import Found, is_valid
+from .statements import MOST_WORK, Found, is_valid
 from .sums.formulation import Task, Tools
 from .sums.solving import Solver
 
@@ -98,13 +98,16 @@ def _with_ceiling(task: Task, initial: Scalar) -> Task:
 def _shortest(frame: Frame, tasks: Iterator[Task]) -> Proof | None:
     """For the first task with a proof, or that with the best constant: familiar inequalities, or fewer others."""
     solvers: list[Solver] = []
+    work = 0.0
     for task in tasks:
-        if solvers and (task.sought is None or frame.system.parameters):
+        if work > MOST_WORK or (solvers and (task.sought is None or frame.system.parameters)):
             break
         choices: list[Tools] = [task.tools, "familiar"] if task.tools == "essential" else [task.tools]
         if frame.facts.familiar == frame.facts.essential or len(task.template.terms) > _MOST_TERMS:
             choices = choices[:1]
-        solvers += [s for tools in choices if (s := Solver(frame, replace(task, tools=tools))).found]
+        tried = [Solver(frame, replace(task, tools=tools)) for tools in choices]
+        solvers += [solver for solver in tried if solver.found]
+        work += tried[0].size
     least = min((solver.estimate for solver in solvers), default=0.0)
     proofs = [
         proof for s in solvers if s.estimate <= least + abs(least) * (_WORTH - 1) and (proof := _pruned(frame, s))

@@ -62,7 +62,9 @@ def vertex_proofs(frame: Frame, goal: Proof, claim: ClaimName, sought: Sought) -
             rest = weighted_sum(zip([ONE, *(-weight for weight in weights)], scalars, strict=True))
             used = [uses[j]._replace(weight=weight) for j, weight in zip(needed, weights, strict=False) if weight]
             if proof := _with_remainder(frame, goal, claim, used, rest):
-                floor, ceiling = (weights[-1] if sought == side else getattr(goal, side) for side in ("floor", "ceiling"))
+                floor, ceiling = (
+                    weights[-1] if sought == side else getattr(goal, side) for side in ("floor", "ceiling")
+                )
                 yield replace(proof, floor=floor, ceiling=ceiling)
 
 
@@ -120,7 +122,9 @@ def _entries(space: Space, scalar: Scalar) -> Entries:
     return {entry: c for entry, c in entries.items() if c}
 
 
-def _promising_zeros(columns: Sequence[Entries], samples: list[Values], size: int, sought: bool) -> Iterator[list[Entry]]:
+def _promising_zeros(
+    columns: Sequence[Entries], samples: list[Values], size: int, sought: bool
+) -> Iterator[list[Entry]]:
     """Entries, one for each weight, whose cancelling leaves a remainder that is not negative at any sample."""
     entries, count = sorted({entry for column in columns for entry in column}), len(columns) - 1
     movable = [j for j, entry in enumerate(entries) if any(entry in column for column in columns[1:])]

@@ -42,6 +42,8 @@ MAX_TERMS = 400
 
 ORACLE = "f"
 
+_CLOCKS = "the time of a flow is t, and the counter of a method is k"
+
 _terms = lru_cache(maxsize=4096)(linear_terms)
 
 
@@ -63,7 +65,10 @@ class Numbers:
     ) -> None:
         self.params, self.parameters, self.time = params, parameters, time
         self._within = within  # all of the system, whose irrationals are rounded alike
-        scalars = ((symbol, value) for symbol, value in params.items() if kind(symbol) is Kind.SCALAR)
+        scalars = [(symbol, value) for symbol, value in params.items() if kind(symbol) is Kind.SCALAR]
+        for symbol, value in scalars:
+            if is_symbolic(value) and value.has(k, words.t):
+                raise ValueError(f"{symbol} is a parameter here, and has no value; {_CLOCKS}")
         self._known = {
             symbol: parameters.number(value, f"the parameter {symbol}") if is_symbolic(value) else exact(value)
             for symbol, value in scalars
@@ -82,7 +87,7 @@ class Numbers:
         if any(kind(node) is not Kind.SCALAR for node in sympy.preorder_traversal(coefficient)):
             raise OutOfScope(f"{what} has the coefficient {text(coefficient)} that depends on the state")
         if stray := coefficient.free_symbols & {k, words.t} - set(self.time):
-            raise OutOfScope(f"{what} has the coefficient {text(coefficient)} that changes with {stray.pop()}")
+            raise ValueError(f"{what} has the coefficient {text(coefficient)} in {stray.pop()}, but {_CLOCKS}")
         fixed = {symbol: self.parameters.formula(c) for symbol, c in self.time.items() if c != unknown(TIME)}
         value = substitute(coefficient.xreplace(fixed), self.params, self._within)
         return exact(value) if value.is_number else self.parameters.number(value, what)
@@ -129,6 +134,8 @@ class Reader:
         if isinstance(base, words.norm) and len(base.args) == 1 and power == 2:
             vector = self.vector(base.args[0])
             return Scalar(((ONE, vector, vector),))
+        if isinstance(expression, words.norm) and len(expression.args) == 1:
+            raise OutOfScope(f"{self.what} has the term {text(expression)} without its square")
         raise OutOfScope(f"{self.what} has the term {text(expression)}, not a multiple of a gap, a dot or a norm**2")
 
     def scalar(self, expression: sympy.Expr) -> Scalar:

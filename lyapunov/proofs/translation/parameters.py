@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property, reduce
 from itertools import count
@@ -15,15 +15,16 @@ from flint import fmpq
 from discretize.sequences import k
 from flows.language.algebra import parse
 from flows.language.floats import fraction
-from flows.language.parameters import rational, substitute
+from flows.language.parameters import declarations, rational, substitute
 from flows.language.printing import text
 from flows.language.vocabulary import t
 
 from ..exact.sampling import at, constant, typical_values
-from ..kernel.coefficients import MAX_PARAMETERS, TIME, Coefficient, Ratio, parts, quotient, unknown
+from ..kernel.coefficients import MAX_PARAMETERS, ONE, TIME, Coefficient, Ratio, parts, quotient, unknown
 from ..kernel.domain import Domain, Range
 
 MAX_DEGREE = 24  # of a coefficient, in each parameter and in time
+_LONG = 999
 
 Real: TypeAlias = float | Fraction | sympy.Expr
 ForAll: TypeAlias = Mapping[sympy.Symbol, tuple[Real, Real] | sympy.Interval]
@@ -60,18 +61,35 @@ def _limited(c: Coefficient, power: int = 1) -> Coefficient:
     return c
 
 
+class Span(NamedTuple):
+    """A range in SymPy's terms."""
+
+    symbol: sympy.Symbol
+    meaning: sympy.Expr
+    low: sympy.Expr
+    high: sympy.Expr
+    has_low: bool
+    has_high: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Parameters:
     ranges: tuple[Range, ...] = ()
     symbols: tuple[sympy.Symbol, ...] = ()  # one for each unknown
     meanings: tuple[sympy.Expr, ...] = ()  # each unknown in the user's symbols
     rules: Mapping[sympy.Symbol, sympy.Expr] = field(default_factory=dict)  # each of the user's symbols in ours
+    stated: tuple[Span, ...] = ()  # the ranges as they were given, before any root was named
 
     @classmethod
     def named(cls, ranges: tuple[Range, ...]) -> "Parameters":
         """For ranges that come from a file."""
         symbols = tuple(sympy.Symbol(span.name, real=True) for span in ranges)
-        return cls(ranges, symbols, symbols, dict(zip(symbols, symbols, strict=True)))
+        found = cls(ranges, symbols, symbols, dict(zip(symbols, symbols, strict=True)))
+        stated = (
+            Span(symbol, symbol, found.formula(low), sympy.oo if high is None else found.formula(high), *closed)
+            for symbol, (_, low, high, *closed) in zip(symbols, ranges, strict=True)
+        )
+        return replace(found, stated=tuple(stated))
 
     def number(self, expression: sympy.Expr, what: str) -> Coefficient:
         """An expression in the user's symbols and in k or t."""
@@ -92,6 +110,21 @@ class Parameters:
                 f"{what} has the coefficient {text(expression)}, in which {text(error.args[0])} is no quotient of "
                 "polynomials"
             ) from None
+
+    def require_declared(self, symbol: sympy.Symbol, formula: sympy.Expr) -> None:
+        """SymPy has simplified by what the symbol is declared to be, so its formula must be that on all ranges."""
+        value, domain = self.number(formula, f"the parameter {symbol}"), Domain(dict(enumerate(self.ranges)))
+        own = _rewritten(formula, self.rules)
+        holds = {
+            "nonnegative": lambda: domain.is_nonnegative(value),
+            "nonpositive": lambda: domain.is_nonnegative(-value),
+            "nonzero": lambda: domain.is_positive(value) or domain.is_positive(-value),
+        }
+        for fact in (*["nonnegative"] * bool(symbol.is_nonnegative), *declarations(symbol)):
+            if not (getattr(own, f"is_{fact}") or (fact in holds and holds[fact]())):
+                what = "its range holds other values" if formula == symbol else f"{text(formula)} may not be"
+                fact = "positive" if fact == "nonnegative" and symbol.is_positive else fact
+                raise ValueError(f"{symbol} is declared as {fact}, but {what}; declare it as real, or narrow for_all")
 
     @cached_property
     def _typical(self) -> dict[int, fmpq]:
@@ -117,9 +150,11 @@ class Parameters:
             for factor, power in found:
                 # Each factor is written so that it is positive, as 1 − q is.
                 flip = -1 if constant(at(quotient(factor), self._typical)) < 0 else 1
-                number *= flip**power
+                # Long whole numbers were short decimals before the factoring cleared their denominators.
+                unit = flip * (abs(factor.coeffs()[0]) if max(map(abs, factor.coeffs())) > _LONG else ONE)
+                number *= unit ** (sign * int(power))
                 terms = (
-                    self.formula(flip * weight)
+                    self.formula(weight / unit)
                     * sympy.Mul(*(word ** int(n) for word, n in zip(words, powers, strict=True)))
                     for powers, weight in factor.terms()
                 )
@@ -135,15 +170,6 @@ class Parameters:
 NO_PARAMETERS = Parameters()
 
 
-class _Span(NamedTuple):
-    symbol: sympy.Symbol
-    meaning: sympy.Expr
-    low: sympy.Expr
-    high: sympy.Expr
-    has_low: bool
-    has_high: bool
-
-
 def read_parameters(for_all: ForAll | None, statement: Iterable[sympy.Expr]) -> Parameters:
     """`statement` holds every expression in which the symbols occur."""
     if not for_all:
@@ -157,7 +183,10 @@ def read_parameters(for_all: ForAll | None, statement: Iterable[sympy.Expr]) -> 
     for symbol, interval in for_all.items():
         spans.append(_read_span(symbol, interval, rules))
         rules[symbol] = spans[-1].symbol
-    statement = list(statement)
+    statement, stated = list(statement), tuple(spans)
+    used = sympy.Tuple(*statement, *(end for span in spans for end in (span.low, span.high))).free_symbols
+    if unused := [symbol for symbol, own in rules.items() if not used & {symbol, own}]:
+        raise ValueError(f"for_all gives a range to {unused[0]}, but the claim holds no such symbol; put it in")
     for _ in range(2 * MAX_PARAMETERS):
         ends = (end for span in spans for end in (span.low, span.high))
         radicands = _radicands([*(_rewritten(part, rules) for part in statement), *ends], [s.symbol for s in spans])
@@ -165,12 +194,12 @@ def read_parameters(for_all: ForAll | None, statement: Iterable[sympy.Expr]) -> 
             break
     symbols = tuple(span.symbol for span in spans)
     ranges = tuple(_range(span, symbols) for span in spans)
-    found = Parameters(ranges, symbols, tuple(span.meaning for span in spans), rules)
+    found = Parameters(ranges, symbols, tuple(span.meaning for span in spans), rules, stated)
     _require_inside(found, list(for_all))
     return found
 
 
-def _read_span(symbol: sympy.Symbol, interval: object, earlier: Mapping[sympy.Symbol, sympy.Expr]) -> _Span:
+def _read_span(symbol: sympy.Symbol, interval: object, earlier: Mapping[sympy.Symbol, sympy.Expr]) -> Span:
     if type(symbol) is not sympy.Symbol or symbol.name in ("k", "t", "C"):
         raise TypeError(f"a key of for_all must be a SymPy symbol of your own, other than k, t and C; got {symbol!r}")
     if any(symbol.name == other.name for other in earlier):
@@ -194,16 +223,28 @@ def _read_span(symbol: sympy.Symbol, interval: object, earlier: Mapping[sympy.Sy
         if stray := end.free_symbols - set(earlier):
             raise ValueError(f"the range of {symbol} uses {stray.pop()}, which must come before it in for_all")
         ends.append(_rewritten(end, earlier))
-    own = sympy.Symbol(symbol.name, positive=True) if ends[0].is_nonnegative else sympy.Symbol(symbol.name, real=True)
-    return _Span(own, symbol, ends[0], ends[1], *closed)
+    if (ends[1] - ends[0]).is_nonpositive:
+        raise ValueError(f"the range of {symbol} is empty; give its lower end first, and a single value as a number")
+    return Span(_symbol_above(symbol.name, ends[0], closed[0]), symbol, ends[0], ends[1], *closed)
 
 
-def _is_root(node: sympy.Basic) -> bool:
+def _symbol_above(name: str, low: sympy.Expr, is_closed: bool) -> sympy.Symbol:
+    """SymPy simplifies by what a symbol is declared to be, so that must hold at a closed end too."""
+    if low.is_positive or (low.is_nonnegative and not is_closed):
+        return sympy.Symbol(name, positive=True)
+    return sympy.Symbol(name, nonnegative=True) if low.is_nonnegative else sympy.Symbol(name, real=True)
+
+
+def is_root(node: sympy.Basic) -> bool:
     return bool(node.is_Pow and node.exp.is_Rational and node.exp.q == 2)
 
 
 def _rewritten(expression: sympy.Expr, rules: Mapping[sympy.Symbol, sympy.Expr]) -> sympy.Expr:
-    return expression.xreplace(rules).replace(_is_root, lambda root: sympy.factor(root.base) ** root.exp)
+    changed = expression.xreplace(rules).replace(is_root, lambda root: sympy.factor(root.base) ** root.exp)
+    # A root may cancel, as that of L does in (sqrt(L) − q·sqrt(L))/(sqrt(L) + q·sqrt(L)).
+    roots = [root for root in changed.atoms(sympy.Pow) if is_root(root) and root.free_symbols]
+    is_plain = changed.free_symbols <= {s for rule in rules.values() for s in rule.free_symbols}
+    return plain if roots and is_plain and not (plain := sympy.factor(changed)).has(*roots) else changed
 
 
 def _radicands(expressions: Iterable[sympy.Expr], symbols: list[sympy.Symbol]) -> list[sympy.Expr]:
@@ -212,7 +253,7 @@ def _radicands(expressions: Iterable[sympy.Expr], symbols: list[sympy.Symbol]) -
 
     def visit(node: sympy.Basic) -> None:
         factors = node.args if node.is_Mul else (node,)
-        roots = list(filter(_is_root, factors))
+        roots = list(filter(is_root, factors))
         radicand = sympy.Mul(*(root.base ** (1 if root.exp > 0 else -1) for root in roots))
         if radicand.free_symbols and radicand.free_symbols <= set(symbols):
             found.add(radicand)
@@ -224,7 +265,7 @@ def _radicands(expressions: Iterable[sympy.Expr], symbols: list[sympy.Symbol]) -
     return sorted(found, key=lambda r: (-max(map(symbols.index, r.free_symbols)), -len(r.free_symbols), str(r)))
 
 
-def _name_root(radicand: sympy.Expr, spans: list[_Span], rules: dict[sympy.Symbol, sympy.Expr]) -> bool:
+def _name_root(radicand: sympy.Expr, spans: list[Span], rules: dict[sympy.Symbol, sympy.Expr]) -> bool:
     """Put the root in the place of its last symbol p, if the radicand rises with p as slope·p + offset does."""
     index = max(i for i, span in enumerate(spans) if radicand.has(span.symbol))
     span, p = spans[index], spans[index].symbol
@@ -234,23 +275,24 @@ def _name_root(radicand: sympy.Expr, spans: list[_Span], rules: dict[sympy.Symbo
     if slope.has(p) or not (slope.is_positive or slope.is_negative) or (slope.is_negative and span.high is sympy.oo):
         return False
     taken = {symbol.name for symbol in (*rules, *(other.symbol for other in spans))}
-    root = sympy.Symbol(next(name for i in count() if (name := f"q{i or ''}") not in taken), positive=True)
+    name = next(name for i in count() if (name := f"q{i or ''}") not in taken)
     offset = sympy.factor(radicand - slope * p)
     ends = [
         (end if end is sympy.oo else sympy.sqrt(sympy.factor(slope * end + offset)), closed)
         for end, closed in ((span.low, span.has_low), (span.high, span.has_high))
     ]
     (low, has_low), (high, has_high) = ends if slope.is_positive else ends[::-1]
+    root = _symbol_above(name, low if low.is_positive else sympy.S.Zero, has_low)
     meaning = sympy.sqrt(radicand.xreplace({other.symbol: other.meaning for other in spans}))
     change = {p: (root**2 - offset) / slope}
-    spans[index] = _Span(root, meaning, low, high, has_low, has_high)
+    spans[index] = Span(root, meaning, low, high, has_low, has_high)
     for i, later in enumerate(spans[index + 1 :], start=index + 1):
         spans[i] = later._replace(low=_rewritten(later.low, change), high=_rewritten(later.high, change))
     rules.update({symbol: _rewritten(rule, change) for symbol, rule in rules.items()})
     return True
 
 
-def _range(span: _Span, symbols: tuple[sympy.Symbol, ...]) -> Range:
+def _range(span: Span, symbols: tuple[sympy.Symbol, ...]) -> Range:
     known = {symbol: unknown(i) for i, symbol in enumerate(symbols)}
     try:
         low, high = evaluate(span.low, known), None if span.high is sympy.oo else evaluate(span.high, known)
@@ -264,13 +306,10 @@ def _range(span: _Span, symbols: tuple[sympy.Symbol, ...]) -> Range:
 
 def _require_inside(found: Parameters, given: list[sympy.Symbol]) -> None:
     for index, symbol in enumerate(given):
-        domain = Domain(dict(enumerate(found.ranges[: index + 1])))
-        if not domain.is_sound():
+        if not Domain(dict(enumerate(found.ranges[: index + 1]))).is_sound():
             raise ValueError(
                 f"the range of {symbol} is empty, or is not defined, for some values of the symbols before it; "
                 "narrow their ranges, and leave a singular end open"
             )
-        if symbol.is_nonnegative and not domain.is_nonnegative(found.number(symbol, "for_all")):
-            raise ValueError(
-                f"{symbol} is declared as positive, but its range holds negative values; declare it as real"
-            )
+    for symbol in given:
+        found.require_declared(symbol, symbol)

@@ -1,5 +1,6 @@
 """What `certify` is asked, read into exact terms."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from decimal import Context
 from functools import cached_property
@@ -11,15 +12,15 @@ from flint import fmpq
 from discretize.method import Method
 from discretize.sequences import k
 from flows.flow import Flow, wrong_argument
-from flows.language.algebra import linear_terms
 from flows.language.parameters import exact_value, is_symbolic, number
 from flows.language.printing import text
-from flows.language.vocabulary import grad, t, v0, x, x0
+from flows.language.vocabulary import t, v0, x
 
 from ...bounds import C, Sides, read_sides
 from ...classes import FunctionClass
 from ...energy import Energy
 from ..exact.decimals import DOWN, UP, rounded, safely
+from ..exact.resting import SINGULAR_START, can_start
 from ..exact.sampling import Values, changes_with_time
 from ..kernel.coefficients import ONE, ZERO, Coefficient, Ratio
 from ..kernel.forms import Scalar, coefficients_of, weighted_sum
@@ -28,7 +29,7 @@ from ..refute.modes import Mode, slowest_mode
 from .float_claims import allowance
 from .from_sympy import Reading, read_system, scale_and_rest
 from .members import ClassFacts, class_facts, read_inequalities
-from .parameters import ForAll, OutOfScope, Parameters, Real, exact, read_parameters
+from .parameters import ForAll, OutOfScope, Parameters, Real, exact, is_root, read_parameters
 
 MAX_EXPONENT = 100
 
@@ -63,6 +64,9 @@ class Question:
             raise ValueError("t0 is for flows; a method counts k from 0, and gets its start time from derive")
         refuse_extremes(self.equations, self.facts)
         self._refuse_poles()
+        for symbol, value in self.system.params.items():
+            if is_symbolic(value):
+                self.parameters.require_declared(symbol, value)
 
     @cached_property
     def parameters(self) -> Parameters:
@@ -72,7 +76,9 @@ class Question:
         system = self.system
         values = {symbol: value for symbol, value in system.params.items() if is_symbolic(value)}
         formulas = system.formulas if isinstance(system, Flow) else system.recurrence.formulas
-        found = [*values.values(), *(formula.xreplace({**values, v0: sympy.S.Zero}) for formula in formulas)]
+        meanings = {symbol: sympy.Dummy() for symbol in system.params} | values | {v0: sympy.S.Zero}
+        rooted = (formula.xreplace(meanings) for formula in formulas if any(map(is_root, formula.atoms(sympy.Pow))))
+        found = [*values.values(), *rooted]
         found += self.function_class.inequalities.values()
         found += [value for value in (self.factor, self.rate, self.t0) if is_symbolic(value)]
         found += [self.energy.expression] if self.energy and self.energy.expression is not None else []
@@ -113,10 +119,8 @@ class Question:
                 raise OutOfScope(
                     f"the coefficient {text(self.parameters.formula(c, self.reading.time))} may be infinite {where}"
                 )
-        if isinstance(self.system, Flow) and self.system.form.pole != 0 and not system.t0:
-            speed = linear_terms(self.system.initial[1])
-            if any(word.has(x0, grad) for word in speed):
-                raise ValueError("with friction r/t a path from t0=0 must start at rest; use t0 > 0")
+        if not can_start(system):
+            raise ValueError(SINGULAR_START)
 
     @cached_property
     def asked(self) -> Asked | None:
@@ -158,7 +162,10 @@ class Question:
             return None
         if self.energy.expression is None:
             raise OutOfScope("the energy is a Python function, not an expression")
-        return self.reading.reader("the energy").scalar(self.energy.expression)
+        energy = self.reading.reader("the energy").scalar(self.energy.expression)
+        if not all(map(self.equations.domain("from the start").is_defined, energy.coefficients())):
+            raise OutOfScope("a coefficient of the energy may be infinite at the start, later, or within for_all")
+        return energy
 
     @cached_property
     def _sides(self) -> Sides | None:
@@ -167,6 +174,10 @@ class Question:
     @property
     def seeks_constant(self) -> bool:
         return self._sides is not None and self._sides.right.has(C)
+
+    @property
+    def bound_vanishes_at_first(self) -> bool:
+        return self._sides is not None and self._sides.right.xreplace({k: sympy.S.Zero}) == 0
 
     @cached_property
     def goal(self) -> Proof | None:
@@ -191,10 +202,14 @@ class Question:
             factor=put_in(self.factor),
             rate=put_in(self.rate),
             energy=energy,
-            bound=None if self.bound is None else self.bound.xreplace(numbers),
+            bound=None if self.bound is None else _bound_at(self.bound, numbers),
             t0=put_in(self.t0),
             for_all=None,
         )
+
+
+def _bound_at(bound: sympy.Rel, numbers: Mapping[sympy.Symbol, sympy.Expr]) -> sympy.Rel:
+    return sympy.LessThan(bound.lts.xreplace(numbers), bound.gts.xreplace(numbers), evaluate=False)
 
 
 def _read_bound(sides: Sides, reading: Reading) -> Proof:
@@ -204,14 +219,14 @@ def _read_bound(sides: Sides, reading: Reading) -> Proof:
     if initial == 1 or initial.has(C, time, x, sympy.Indexed) or (scale.has(C) and (scale / C).has(C)):
         raise ValueError(
             f"the right side of a bound is a number or C, times a function of {time}, times a quantity at the start "
-            f"such as norm(x0 - x_star)**2 or gap(x0); got {text(sides.right)}"
+            f"such as norm(x0 - x_star)**2 or gap(x0), with x0 for the first point; got {text(sides.right)}"
         )
     constant, changing = scale.xreplace({C: sympy.S.One}).as_independent(time, as_Add=False)
     exponentials, decay = sympy.sift(sympy.Mul.make_args(changing), lambda f: f.as_base_exp()[1].has(time), binary=True)
     level = _level_of(sympy.Mul(*exponentials), reading)
     left = reading.reader("the bound")
     if sides.summand != 0 and changing != 1:
-        raise ValueError(f"a bound on total(...) holds for the whole run, so its right side cannot depend on {time}")
+        raise ValueError(f"a bound on total(...) is for the whole run, so its right side cannot depend on {time}")
     weight = left.number(1 / sympy.Mul(*decay))
     if not system.domain("after the start").is_positive(weight):
         raise OutOfScope(f"the factor {text(changing)} of the bound may vanish or change its sign after the start")
@@ -219,9 +234,16 @@ def _read_bound(sides: Sides, reading: Reading) -> Proof:
     if system.start is None:
         raise OutOfScope("the start of the system is not linear in x0 and gradients")
     start = reading.reader("the right side of the bound", at_start=True)
-    return Proof(
-        Scalar(), level, left.scalar(sides.summand), ONE, measure, start.number(constant), start.scalar(initial)
-    )
+    ceiling, quantity = start.number(constant), start.scalar(initial)
+    if scale.has(C):  # so that the constant of the proof is C itself
+        ceiling, quantity = ONE, weighted_sum([(ceiling, quantity)])
+    goal = Proof(Scalar(), level, left.scalar(sides.summand), ONE, measure, ceiling, quantity)
+    sizes = [level, ceiling, *quantity.coefficients(), *measure.coefficients(), *goal.summand.coefficients()]
+    if not all(map(system.domain("after the start").is_defined, sizes)):
+        raise ValueError(
+            "a coefficient of the bound may be infinite; if that is at an end of a range, leave the end open"
+        )
+    return goal
 
 
 def _level_of(decay: sympy.Expr, reading: Reading) -> Coefficient:
@@ -229,10 +251,11 @@ def _level_of(decay: sympy.Expr, reading: Reading) -> Coefficient:
     system, time = reading.system, reading.time
     if decay == 1:
         return system.neutral
-    first = sympy.simplify(decay.xreplace({time: reading.parameters.formula(system.t0)}))
-    level = sympy.simplify(decay.diff(t) / decay if system.is_flow else decay.xreplace({k: k + 1}) / decay)
-    if first != 1 or level.has(time):
+    powers = [factor.as_base_exp() for factor in sympy.Mul.make_args(decay)]
+    is_geometric = all(not b.has(time) and e.is_polynomial(time) and sympy.degree(e, time) == 1 for b, e in powers)
+    if not is_geometric or sympy.simplify(decay.xreplace({time: reading.parameters.formula(system.t0)})) != 1:
         raise ValueError(f"write the decay in a bound as factor**k, or as exp(-rate*(t - t0)); got {text(decay)}")
+    level = sympy.simplify(decay.diff(t) / decay if system.is_flow else decay.xreplace({k: k + 1}) / decay)
     return reading.parameters.number(level, "the bound")
 
 

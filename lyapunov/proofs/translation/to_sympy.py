@@ -7,6 +7,7 @@ from flows.language import vocabulary as words
 
 from ...bounds import total
 from ..exact.resting import rest_weights
+from ..exact.sampling import degree_in_time
 from ..kernel.coefficients import ONE, TIME, ZERO, Coefficient, depends_on
 from ..kernel.forms import STAR, Atom, Query, Scalar, Turn, Variable, Vector, weighted_sum
 from ..kernel.statement import Proof, System
@@ -88,6 +89,12 @@ class Writer:
 def _times(constant: sympy.Expr, scalar: sympy.Expr) -> sympy.Expr:
     """SymPy would multiply a number into a sum."""
     return sympy.Mul(constant, scalar, evaluate=not (constant.is_Number and scalar.is_Add and constant != 1))
+
+
+def exponent_of(measure: Scalar) -> int:
+    """The least power of time in its terms, once they are collected."""
+    pairs, gaps = measure.expand()
+    return min(map(degree_in_time, [*pairs.values(), *gaps.values()]), default=0)
 
 
 def growth_of(system: System, measure: Scalar) -> Coefficient:

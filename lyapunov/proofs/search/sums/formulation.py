@@ -190,7 +190,8 @@ class Formulation:
             bottom *= frame.duration
         tables = {n: table((top * (bottom / own), e) for (top, own), e in terms) for n, terms in over.items()}
         highest = [
-            max(c) for c in zip(*(powers for t in tables.values() for _, powers in t), bottom.degrees(), strict=True)
+            int(max(c))
+            for c in zip(*(powers for t in tables.values() for _, powers in t), bottom.degrees(), strict=True)
         ]
         # Each block of squares has a row for each axis and each monomial of one parity.
         rows, blocks = len(axes.axes) * math.prod(top + 1 for top in highest), 2 ** sum(top > 0 for top in highest)

@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from ..exact.squares import completed_squares, length
+from ..exact.squares import completed_squares, length, shortest_squares
 from ..kernel.coefficients import ONE, Ratio, parts
 from ..kernel.forms import START, Scalar, atom, weighted_sum
 from ..kernel.statement import ClaimName, Proof, Squares
@@ -144,7 +144,7 @@ def _with_plain_remainder(frame: Frame, proof: Proof, claim: ClaimName) -> Proof
     uses = proof.uses.get(claim, ())
     plain: Sequence[Squares] = ()
     if any(isinstance(c, Ratio) for c in rest.expand()[0].values()):
-        plain = [Squares(c, [v]) for c, v in completed_squares(rest, frame.system) or ()]
+        plain = [Squares(c, [v]) for c, v in shortest_squares(rest, frame.system) or ()]
     granted = granted_label(frame)
     uses = [use for use in uses if use.inequality != granted or isinstance(use.weight, Ratio)]
     return replace(proof, uses={**proof.uses, claim: uses}, squares={**proof.squares, claim: plain})

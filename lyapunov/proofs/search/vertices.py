@@ -17,7 +17,7 @@ from ..exact.elimination import echelon
 from ..exact.sampling import Values, at, constant, proof_at, spread_values
 from ..exact.squares import completed_squares
 from ..kernel.coefficients import ONE, TIME, ZERO, Coefficient
-from ..kernel.forms import START, Scalar, weighted_sum
+from ..kernel.forms import START, Query, Scalar, weighted_sum
 from ..kernel.statement import ClaimName, Proof, Squares, Use
 from .frame import Frame
 from .plans import given_tasks
@@ -162,6 +162,6 @@ def _with_remainder(frame: Frame, goal: Proof, claim: ClaimName, uses: list[Use]
     squares, granted = completed_squares(rest, frame.system), granted_label(frame)
     if squares is None or granted is None:
         return None
-    gaps = [Use(c, granted, query.position, query.position) for query, c in rest.expand()[1].items()]
+    gaps = [Use(c, granted, y.position, y.position) for y, c in rest.expand()[1].items() if isinstance(y, Query)]
     listed = [Squares(c, [vector]) for c, vector in squares]
     return replace(goal, uses={**goal.uses, claim: [*uses, *gaps]}, squares={**goal.squares, claim: listed})

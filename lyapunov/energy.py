@@ -10,7 +10,7 @@ from flows.language.algebra import Kind, parse, require
 from flows.language.kinds_of_values import GivenParams
 from flows.language.parameters import bind, substitute
 from flows.language.printing import display, latex, text
-from flows.language.vocabulary import Vector, t, x0, x_star
+from flows.language.vocabulary import t, x0, x_star
 
 if TYPE_CHECKING:
     import jax
@@ -92,8 +92,6 @@ class Energy:
             expression = unify(parse(energy, "energy"))
             require(expression, Kind.SCALAR, "an energy")
             symbols = scalar_symbols(expression) - {t, x0, x_star}
-            if params is None:
-                params = {symbol: symbol for symbol in symbols if not isinstance(symbol, Vector)}
             self.expression = substitute(expression, bind(symbols, params))
         self.name = name
 

@@ -41,7 +41,7 @@ needs_pdflatex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs 
         ("Nesterov", ["like 1/k^2", "(f(x[k]) - f*) <= 2 * |x0 - x*|^2 / (k + 1)^2 from rest"]),
         ("integral", ["a bound on a total", "the integral of t**2 * |grad(x)|^2 up to t <= ", "from rest at t = 3"]),
         ("friction r/t", ["for all r >= 3,", "<= (r - 1) * |x0 - x*|^2 / t^2"]),
-        ("Nesterov, as on paper", ["factor 1 - sqrt(mu)/sqrt(L)", "for all L > 0, 0 < sqrt(mu)/sqrt(L) < 1,"]),
+        ("Nesterov, as on paper", ["factor 1 - sqrt(mu)/sqrt(L)", "for all L > 0, 0 < mu < L,"]),
         ("critical damping", ["certified: rate 4/3", "exp(-(4/3) t) * V at the start"]),
     ],
 )
@@ -53,7 +53,9 @@ def test_the_printed_claim(name, parts):
 
 def test_an_energy_that_never_rises():
     proof = certify(discretize.gradient_descent(1), lyapunov.Smooth(1), energy=gap(xs[k]), factor=1)
-    assert repr(proof).startswith("certified: the energy never rises")
+    assert repr(proof).startswith("certified: a bound for all time")
+    falling = certify(discretize.gradient_descent(1), lyapunov.Convex(1), energy=norm(grad(xs[k])) ** 2, factor=1)
+    assert repr(falling).startswith("certified: the energy never rises") and "with V = norm(grad(" in repr(falling)
 
 
 def test_printed_figures_are_rounded_to_the_safe_side():

@@ -76,7 +76,7 @@ def subject(
             *(f"  {text(i)} >= 0" for i in function_class.inequalities.values()),
         ]
     if parameters.ranges:
-        lines.append(f"for all {', '.join(map(_range, parameters.stated))},")
+        lines.append(f"for all {', '.join(map(_range, parameters.spans))},")
     if limit is not None:
         best = f"rate above {shown(limit, 8, UP)}" if system.is_flow else f"factor below {shown(limit, 8, DOWN)}"
         lines.append(f"whose quadratics allow no {best}")

@@ -87,7 +87,7 @@ class Numbers:
         if any(kind(node) is not Kind.SCALAR for node in sympy.preorder_traversal(coefficient)):
             raise OutOfScope(f"{what} has the coefficient {text(coefficient)} that depends on the state")
         if stray := coefficient.free_symbols & {k, words.t} - set(self.time):
-            raise ValueError(f"{what} has the coefficient {text(coefficient)} in {stray.pop()}, but {_CLOCKS}")
+            raise ValueError(f"{what} has a coefficient that holds {stray.pop()}, but {_CLOCKS}")
         fixed = {symbol: self.parameters.formula(c) for symbol, c in self.time.items() if c != unknown(TIME)}
         value = substitute(coefficient.xreplace(fixed), self.params, self._within)
         return exact(value) if value.is_number else self.parameters.number(value, what)

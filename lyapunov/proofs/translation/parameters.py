@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property, reduce
 from itertools import count
@@ -84,12 +84,15 @@ class Parameters:
     def named(cls, ranges: tuple[Range, ...]) -> "Parameters":
         """For ranges that come from a file."""
         symbols = tuple(sympy.Symbol(span.name, real=True) for span in ranges)
-        found = cls(ranges, symbols, symbols, dict(zip(symbols, symbols, strict=True)))
-        stated = (
-            Span(symbol, symbol, found.formula(low), sympy.oo if high is None else found.formula(high), *closed)
-            for symbol, (_, low, high, *closed) in zip(symbols, ranges, strict=True)
+        return cls(ranges, symbols, symbols, dict(zip(symbols, symbols, strict=True)))
+
+    @property
+    def spans(self) -> tuple[Span, ...]:
+        """The ranges as a reader knows them."""
+        return self.stated or tuple(
+            Span(symbol, symbol, self.formula(low), sympy.oo if high is None else self.formula(high), *closed)
+            for symbol, (_, low, high, *closed) in zip(self.symbols, self.ranges, strict=True)
         )
-        return replace(found, stated=tuple(stated))
 
     def number(self, expression: sympy.Expr, what: str) -> Coefficient:
         """An expression in the user's symbols and in k or t."""

@@ -78,7 +78,7 @@ class Trial(NamedTuple):
     size: jax.Array  # the length of the new state
     error: jax.Array  # as a share of what is allowed; 0 for a fixed step
     solved: jax.Array  # the solver reported no failure
-    outgrown: jax.Array  # the step is too long for a growing mode
+    outgrown: jax.Array  # the step is too long for a growing mode, or for a window in the state
 
 
 def judge(trial: Trial, order: float | None, watch: Watch, settings: Settings, limit: jax.Array) -> Watch:

@@ -18,14 +18,17 @@ from .held import held, with_slopes_of
 from .loops import FORWARD, PLAIN, Loops
 from .probe import Moving, along_probe, renewed
 from .settings import Settings
+from .settling import first_settled, moving_with_inputs
 from .solvers.choosing import UNLESS_STIFF, Choice, damps_growth, make_solver
-from .solvers.explicit import is_held_by_stability, proves_stiff
+from .solvers.explicit import Tsitouras, is_held_by_stability, is_straight, proves_stiff
 from .solvers.growing_modes import is_outgrown
 from .solvers.stages import Dense, FlowState
 from .switching.schedule import first_segment, next_segment
+from .switching.windows import jumps_a_window, windows_of
 
 _TERM = diffrax.ODETerm(rate)
-_FEWEST_STEPS = 100  # by default, where a coefficient may hide a pulse
+_FEWEST_STEPS = 100  # by default, where a coefficient may hide a pulse, or a constant slope of f a barrier
+_NARROWEST_WINDOW = 1e-6  # of the span. A state that jitters around a narrower one must not stall the path.
 
 
 class Progress(NamedTuple):
@@ -67,6 +70,7 @@ class Driver:
     def __init__(
         self, system: Field, settings: Settings, choice: Choice, loops: Loops = PLAIN, moving: Moving | None = None
     ) -> None:
+        bounds_drift = settings.max_step is None and settings.dt is None
         if settings.max_step is None:
             longest = (settings.t1 - settings.t0) / _FEWEST_STEPS if system.pieces.may_hide_pulses else jnp.inf
             settings = settings._replace(max_step=longest)
@@ -75,6 +79,7 @@ class Driver:
         if loops == FORWARD:
             self.solver = for_forward_mode(self.solver)
         self.adaptive = settings.dt is None
+        self.bounds_drift = bounds_drift and isinstance(self.solver, Tsitouras)
         self.gives_up_if_stiff = isinstance(choice, str) and choice in ("auto", UNLESS_STIFF)
         self.span = jnp.asarray(settings.t0), jnp.asarray(settings.t1)
         self.limit = state_limit(length((system.x0,)))
@@ -109,7 +114,9 @@ class Driver:
         def body(carry: tuple[Progress, Saved]) -> tuple[Progress, Saved]:
             before, saved = carry
             after, dense = self._try(before)
-            return self._cross(after), self._save(saved, ts, before.t, after, dense)
+            inside = self.solver.interpolation_cls(t0=before.t, t1=after.t, **dense)
+            after = self._cut_where_settled(after, inside)
+            return self._cross(after), self._save(saved, ts, after, inside)
 
         return self.loops.stepping(keep_going, body, (progress, saved), lambda carry: carry[1].ys)
 
@@ -122,6 +129,8 @@ class Driver:
         step, slope = self._held_step(progress, end)
         watch = judge(self._trial(progress, end, step, slope), self._order(), watch, settings, self.limit)
         keep = ~watch.rejected
+        if self.bounds_drift:
+            watch = self._bound_drift(watch, *held((memory, step.memory, end - t)))
         if self.gives_up_if_stiff:
             watch = self._suspect(watch, [part.dense for part in (step, slope) if part is not None], t, end)
         end = jnp.where(keep, end, t)  # so that a rejected step puts no NaN into the derivatives
@@ -157,13 +166,25 @@ class Driver:
             error = state_error(y, step.y, step.error, watch, settings)
             if slope is not None and probe is not None:
                 error = jnp.maximum(error, probe_error(probe[0], slope.y, slope.error, t, h, settings))
+            piece = replace(system, segment=segment)
             if damps_growth(self.solver):
-                outgrown = is_outgrown(replace(system, segment=segment), t, y, h)
+                outgrown = is_outgrown(piece, t, y, h)
+            if windows := windows_of(system.form):
+                jumped = jumps_a_window(windows, piece.evaluator(t, y), piece.evaluator(end, step.y))
+                outgrown |= jumped & (h > _NARROWEST_WINDOW * (settings.t1 - settings.t0))
         size = length(step.y)
         # The gradient can stay finite where f is not. A small f was tested at each stage of the error's estimate.
         if not (self.adaptive and system.objective.facts.small):
             size = jnp.where(jnp.isfinite(system.objective.value(step.y[0])), size, jnp.nan)
         return Trial(t, h, size, error, jnp.asarray(step.result == diffrax.RESULTS.successful), outgrown)
+
+    def _bound_drift(self, watch: Watch, before: FlowState, after: FlowState, h: jax.Array) -> Watch:
+        """A constant rate has no error, so its steps would grow tenfold each time and jump whatever lies ahead."""
+        span = held(self.span[1] - self.span[0])
+        longest = span / _FEWEST_STEPS
+        leaping = watch.dt > jnp.maximum(longest, 2 * h)  # which is rare, so other steps are spared the test
+        drifts = jax.lax.cond(leaping, lambda: is_straight(before, after, h / span), lambda: jnp.bool_(False))
+        return watch._replace(dt=jnp.where(drifts, longest, watch.dt))
 
     def _suspect(self, watch: Watch, denses: list[Dense], t: jax.Array, end: jax.Array) -> Watch:
         limited = jnp.any(jnp.stack([is_held_by_stability(dense["stages"]) for dense in denses]))
@@ -177,11 +198,24 @@ class Driver:
         """The ends that are no fault of a step. A later one in the list goes before an earlier one."""
         ends = [(Status.MAX_STEPS, watch.steps >= self.settings.max_steps), (Status.FINISHED, t >= self.span[1])]
         if self.settings.gtol is not None:
-            ends.append((Status.CONVERGED, held(self.system).is_settled(*held((t, y, self.settings.gtol)))))
+            ends.append((Status.CONVERGED, held(self.system).unrest(*held((t, y))) <= self.settings.gtol))
         code, sound = watch.code, (watch.code == Status.RUNNING.code) | (watch.code == Status.STIFF.code)
         for status, reached in ends:
             code = jnp.where(sound & reached, status.code, code)
         return watch._replace(code=code.astype(jnp.int32))
+
+    def _cut_where_settled(self, progress: Progress, inside: diffrax.AbstractLocalInterpolation) -> Progress:
+        """End a step that met `gtol` where it first did. Fixed steps stay on their grid."""
+        if (gtol := self.settings.gtol) is None or not self.adaptive:
+            return progress
+        settled, end = progress.watch.code == Status.CONVERGED.code, (progress.t, progress.y)
+        point = first_settled(self.system, inside, gtol, end, settled)
+        if self.moving is not None:
+            found = point
+            point = jax.lax.cond(
+                settled, lambda: moving_with_inputs(self.system, inside, gtol, found, settled), lambda: end
+            )
+        return progress._replace(t=point[0], y=point[1])
 
     def _cross(self, progress: Progress) -> Progress:
         """Go over to the next smooth piece, if the step ended on a switch."""
@@ -209,9 +243,7 @@ class Driver:
             probe = jax.tree.map(lambda leaf: jnp.where(jnp.isfinite(leaf), leaf, 0), held((stirred, recalled)))
         return progress._replace(memory=memory, probe=probe)
 
-    def _save(self, saved: Saved, ts: jax.Array, start: jax.Array, after: Progress, dense: Dense) -> Saved:
-        inside = self.solver.interpolation_cls(t0=start, t1=after.t, **dense)
-
+    def _save(self, saved: Saved, ts: jax.Array, after: Progress, inside: diffrax.AbstractLocalInterpolation) -> Saved:
         def is_due(saved: Saved) -> jax.Array:
             return ~after.watch.rejected & (saved.rows < len(ts)) & (ts[saved.rows] <= after.t)
 

@@ -83,11 +83,12 @@ class Field:
         velocity = evaluate.vector(self.form.velocity)
         return evaluate(words.gap(self.form.state[0])), velocity
 
-    def is_settled(self, t: Scalar, y: FlowState, gtol: Scalar) -> jax.Array:
-        """The gradient test. A flow with momentum must also have stopped moving."""
+    def unrest(self, t: Scalar, y: FlowState) -> jax.Array:
+        """What `gtol` bounds: the largest entry of the gradient, and of the velocity of a flow with momentum."""
         evaluate = self.evaluator(t, y)
         tested = [words.grad(self.form.state[0])] + [self.form.velocity] * (len(y) - 1)
-        return jnp.all(jnp.abs(jnp.stack([evaluate.vector(vector) for vector in tested])) <= gtol)
+        sizes = jnp.abs(jnp.stack([evaluate.vector(vector) for vector in tested]))
+        return jnp.max(jnp.where(jnp.isnan(sizes), jnp.inf, sizes))
 
     def friction(self, t: Scalar) -> Scalar:
         """a in w' = −a w + …, for a plain second-order form."""

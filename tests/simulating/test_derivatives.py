@@ -165,3 +165,17 @@ def test_forward_mode_gives_a_second_derivative():
 def test_forward_mode_without_its_adjoint_is_refused_by_name(forward):
     with pytest.raises(TypeError, match=r"adjoint=diffrax.ForwardMode\(\)"):
         forward(1.0)
+
+
+def test_with_gtol_the_stopping_time_moves():
+    """The path stops at x = 0.999·gtol, at the time log(start/x)/gain."""
+
+    def end(gain, start, gtol):
+        flow = flows.Flow(v + sway * grad(x), {sway: gain})
+        path = simulate(flow, bowl, start, ts=[30.0], gtol=gtol, solver="explicit")
+        return path.ts[-1] + 1000 * path.x
+
+    with jax.enable_x64(True):
+        value, slopes = jax.jit(jax.value_and_grad(end, (0, 1, 2)))(2.0, 4.0, 1e-3)
+    time = np.log(4 / 0.999e-3) / 2
+    np.testing.assert_allclose([value, *slopes], [time + 0.999, -time / 2, 1 / 8, 999 - 500], rtol=1e-5)

@@ -1,5 +1,6 @@
 """Coefficients that jump, have kinks or hide pulses. On x²/2 the flow x' + g(t)·x = 0 ends at exp(−∫g)."""
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.integrate
@@ -8,7 +9,7 @@ from closed_forms import bowl
 from sympy import Abs, Heaviside, Max, Min, Mod, Piecewise, Rational, floor
 
 import flows
-from flows import Status, grad, simulate, t, x
+from flows import Status, grad, norm, simulate, t, x
 
 v, T = x.diff(t), sympy.Symbol("T")
 
@@ -111,3 +112,25 @@ def test_a_friction_that_starts_like_r_over_t_is_recognised(friction, pole):
 def test_a_sweep_checks_max_step_as_simulate_does():
     with pytest.raises(ValueError, match="max_step must be positive"):
         flows.sweep(flows.heavy_ball(1), bowl, 1.0, {"alpha": [1, 2]}, t1=1, max_step=-1)
+
+
+@pytest.mark.parametrize(
+    "gain, delay",
+    [
+        (1 - during((norm(x) > 5) & (norm(x) < 5 + T), 0.99), 99),
+        (1 - during(Abs(norm(x) - 5) < T / 2, 0.99), 99),
+        (Min(1, 0.01 + 1.98 * Abs(norm(x) - 5) / T), np.log(100) / 0.99 - 1),
+    ],
+)
+def test_a_window_in_the_state_is_not_stepped_over(gain, delay):
+    flow = flows.Flow(v + gain * grad(x), {T: 1})
+    for width in (0.05, 0.001):
+        path = simulate(flow.with_params(T=width), jnp.negative, 0.0, t1=20)
+        assert path.success and path.x == pytest.approx(20 - delay * width, abs=1e-3)
+
+
+def test_a_barrier_on_a_constant_slope_is_not_stepped_over():
+    for place in (31.7, 50, 83.3):
+        path = simulate(flows.gradient_flow(), lambda z, c: 3 * jnp.exp(-4 * (z - c) ** 2) - z, 0.0, 100, args=place)
+        before = place - path.x
+        assert 0.5 < before < 1 and 24 * before * np.exp(-4 * before**2) == pytest.approx(1)

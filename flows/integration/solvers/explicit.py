@@ -20,6 +20,7 @@ from .stages import (
     Time,
     add_scaled,
     interpolation,
+    squared_length,
     weighted_sum,
     with_stage,
 )
@@ -30,6 +31,7 @@ _LAST_GAP = _POINTS[-1] - _POINTS[-2]
 
 _STIFF_PRODUCT = 1.5  # of the step and the largest eigenvalue; accuracy alone keeps it lower, stability allows 3.5
 _STIFF_STEPS = 15
+_STRAIGHT = 1e-3  # the relative change of the rate, were it to go on like this for the whole span
 
 
 def _dense_weights(theta: jax.Array) -> jax.Array:
@@ -76,6 +78,11 @@ def is_held_by_stability(stages: Stages) -> jax.Array:
     # Each vector is judged alone: a far larger one, moving slowly, would hide a fast decay in the other.
     gaps = zip(stages, weighted_sum(_LAST_GAP, stages), strict=True)
     return jnp.any(jnp.array([gap @ (rows[5] - rows[6] - _STIFF_PRODUCT * gap) > 0 for rows, gap in gaps]))
+
+
+def is_straight(before: FlowState, after: FlowState, share: jax.Array) -> jax.Array:
+    """Whether the rates at the ends of a step, which takes this share of the span, say that the state just drifts."""
+    return squared_length(add_scaled(after, -1, before)) < (_STRAIGHT * share) ** 2 * squared_length(before)
 
 
 def proves_stiff(suspicion: jax.Array, steps_left: jax.Array, dimension: int) -> jax.Array:

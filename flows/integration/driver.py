@@ -18,12 +18,12 @@ from .held import held, with_slopes_of
 from .loops import FORWARD, PLAIN, Loops
 from .probe import Moving, along_probe, renewed
 from .settings import Settings
-from .settling import first_settled, moving_with_inputs
 from .solvers.choosing import UNLESS_STIFF, Choice, damps_growth, make_solver
 from .solvers.explicit import Tsitouras, is_held_by_stability, is_straight, proves_stiff
 from .solvers.growing_modes import is_outgrown
 from .solvers.stages import Dense, FlowState
 from .switching.schedule import first_segment, next_segment
+from .switching.settling import first_settled, moving_with_inputs
 from .switching.windows import jumps_a_window, windows_of
 
 _TERM = diffrax.ODETerm(rate)

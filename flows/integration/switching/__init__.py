@@ -1,1 +1,1 @@
-"""Coefficients that jump or have a kink: where they do, and the smooth pieces in between."""
+"""The moments that steps land on: where a coefficient jumps or has a kink, and where a path settles."""

@@ -5,10 +5,10 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from ..numeric.arrays import Scalar
-from .field import Field
-from .held import held, with_slopes_of
-from .solvers.stages import FlowState
+from ...numeric.arrays import Scalar
+from ..field import Field
+from ..held import held, with_slopes_of
+from ..solvers.stages import FlowState
 
 Point = tuple[jax.Array, FlowState]  # a time and the state then
 

@@ -13,7 +13,7 @@ test: $(VENV)/installed
 # The tests with each dependency at its lower bound, in an environment of their own.
 test-oldest:
 	mkdir -p $(VENV)/oldest
-	grep -oE '[a-z-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > $(VENV)/oldest/pins.txt
+	grep -oE '[a-z-]+>=[0-9.]+' pyproject.toml | grep -v setuptools | sed 's/>=/==/' > $(VENV)/oldest/pins.txt
 	$(MAKE) test VENV=$(VENV)/oldest PINS="--constraint $(VENV)/oldest/pins.txt"
 
 lint: $(VENV)/installed

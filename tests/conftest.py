@@ -39,3 +39,11 @@ def compilations():
             jax.monitoring.unregister_event_duration_listener(listen)
 
     return record
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep together, in one worker, the tests that share compiled code or the reference proofs."""
+    for item in items:
+        group = "references" if hasattr(getattr(item, "module", None), "REFERENCES") else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))

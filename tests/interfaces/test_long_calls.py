@@ -43,7 +43,7 @@ def test_a_bar_needs_a_terminal(monkeypatch):
     for stream, hidden in [(None, True), (io.StringIO(), True), (Terminal(), False)]:
         monkeypatch.setattr(sys, "stderr", stream)
         bar = progress(range(3))
-        assert bar.disable == hidden
+        assert bool(bar.disable) == hidden
         assert list(bar) == [0, 1, 2]
         with slices.Slices("test", total=10) as pace:
             assert pace.next_budget(8) == 2

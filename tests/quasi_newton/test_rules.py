@@ -93,4 +93,4 @@ def test_a_solver_shows_the_rules_that_it_runs():
     arc, straight = discretize.arc_bfgs()._repr_latex_(), discretize.robust_bfgs()._repr_latex_()
     assert r"\dot d" in arc
     assert r"\dot d" not in straight
-    assert r"\Delta \geq - a c_{1}" in straight
+    assert r"\Delta \geq -a c_{1}" in straight

@@ -3,8 +3,8 @@
 from collections import Counter
 
 import numpy as np
+import scipy  # which loads `optimize` on first use; a constant factor never needs it
 from scipy import sparse
-from scipy.optimize import linprog
 
 from .program import Equation, Program, Unknown
 
@@ -63,7 +63,9 @@ def _never_positive(program: Program, signed: set[Unknown]) -> set[Unknown]:
     matrix = sparse.csc_array((values, (rows, columns)), shape=(len(binding), len(unknowns)))
     bounds = [(0 if unknown in signed else None, None) for unknown in unknowns] + [(0, 1)] * len(tested)
     cost = np.repeat([0.0, -1.0], [len(unknowns), len(tested)])
-    found = linprog(cost, A_eq=sparse.hstack([matrix, matrix[:, tested]]), b_eq=np.zeros(len(binding)), bounds=bounds)
+    found = scipy.optimize.linprog(
+        cost, A_eq=sparse.hstack([matrix, matrix[:, tested]]), b_eq=np.zeros(len(binding)), bounds=bounds
+    )
     if found.status != 0:
         return set()
     return {unknowns[j] for j, share in zip(tested, found.x[len(unknowns) :], strict=True) if share < 0.01}

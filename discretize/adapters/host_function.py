@@ -197,7 +197,7 @@ def _ask(name: str, shape: tuple[int, ...], handle: jax.Array, *points: jax.Arra
     def answer(handle: jax.Array, *words: jax.Array) -> np.ndarray:
         host, result = _active[int(handle)], np.full(shape, np.nan)
         arguments = [np.array(part).view(float)[:, 0] for part in words]
-        if host.error is None and np.isfinite(arguments).all():
+        if host.error is None and all(np.isfinite(part).all() for part in arguments):
             try:
                 with jax.enable_x64(True):  # for a function written in jax.numpy, since each thread has its own setting
                     result[...] = getattr(host, name)(*arguments)

@@ -189,7 +189,7 @@ class _Driver:
 
     def _is_doubtful(self, descent: Descent) -> bool:
         ended = not self.stopped and _status(descent) in _DOUBTFUL
-        return ended and self.host.is_differenced and bool(np.isfinite(descent.iterate.value))
+        return ended and self.host.is_differenced and bool(np.isfinite(float(descent.iterate.value)))
 
     def _resume(self, descent: Descent, gradient: np.ndarray, gtol: float) -> Descent:
         """Go on with a better gradient. What the method remembers is kept only if the last one was nearly right."""

@@ -108,7 +108,7 @@ def simulate(
     else:
         path = under_trace.integrate(system, times, settings, solver, loops)
         count, code, steps = path.outcome
-        valid, between = jnp.arange(len(times)) < count, None
+        valid, between = cast(np.ndarray, jnp.arange(len(times)) < count), None  # traced, as the columns are
     ts, ys, values, velocities, _ = cast(_Columns, path)
     states, begin = dict(zip(flow.form.state, ys, strict=True)), {words.x0: start}
     origin = Origin(flow, objective, states, begin, (settings.rtol, settings.atol), between=between)

@@ -63,9 +63,9 @@ class Objective:
         """Raise if f or its gradient is not finite at x0. Callers ask only after a failure, which saves a gradient."""
         value, gradient = _value_and_grad(self, x0)
         shown = np.array2string(np.asarray(x0), threshold=8)
-        if not np.isfinite(value):
+        if not np.isfinite(float(value)):
             raise ValueError(f"f is {value} at x0 = {shown}; start inside the domain of f")
-        if not np.isfinite(gradient).all():
+        if not np.isfinite(np.asarray(gradient)).all():
             raise ValueError(
                 f"the gradient of f is not finite at x0 = {shown}; start elsewhere, or write f so that JAX can "
                 "differentiate it there, such as jnp.sum(x**2) for jnp.linalg.norm(x)**2"

@@ -27,7 +27,7 @@ def caller_has_float64() -> bool:
 def double_precision(function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def wrapped(*args: P.args, **kwargs: P.kwargs) -> R:
-        if jax.config.jax_disable_jit:  # type: ignore[attr-defined]
+        if jax.config.jax_disable_jit:  # type: ignore[attr-defined, unused-ignore]
             # the solvers' loops exist only as compiled code
             with jax.disable_jit(False):
                 return wrapped(*args, **kwargs)

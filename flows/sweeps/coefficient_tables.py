@@ -42,7 +42,7 @@ _FUNCTIONS: dict[type[sympy.Basic], Callable[..., np.ndarray]] = {
     sympy.sinc: lambda u: np.sinc(u / np.pi),
     sympy.Not: lambda holds: 1 - holds,
 }
-_RELATIONS = {
+_RELATIONS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
     "<": np.less,
     "<=": np.less_equal,
     ">": np.greater,

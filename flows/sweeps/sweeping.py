@@ -136,7 +136,7 @@ def _as_tree(
 def _on_grid(axes: dict[str, np.ndarray], values: PyTree, codes: np.ndarray) -> Sweep:
     """From a row for each member to an axis for each name, with the failures masked."""
     shape = tuple(map(len, axes.values()))
-    failed = np.logical_not(Sweep(axes, None, codes).success)
+    failed = ~np.asarray(Sweep(axes, None, codes).success)
 
     def masked(column: np.ndarray) -> np.ma.MaskedArray:
         mask = np.broadcast_to(failed.reshape(-1, *[1] * (column.ndim - 1)), column.shape)

@@ -163,8 +163,8 @@ def _series(entry: sympy.Indexed, origin: Origin) -> tuple[int, np.ndarray]:
         kept = ", ".join(str(recorded.base) for recorded in origin.states)
         raise ValueError(f"the energy uses {text(entry)}, but the state of {origin.system.name} holds only {kept}")
     column, lag = origin.states[newest], offset(newest) - offset(entry)
-    earlier = [origin.start.get(entry.base[newest.indices[0] - j]) for j in range(lag, 0, -1)]
-    earlier = [vector for vector in earlier if vector is not None]
+    started = (origin.start.get(entry.base[newest.indices[0] - j]) for j in range(lag, 0, -1))
+    earlier = [vector for vector in started if vector is not None]
     if entry.base == xs and lag > 0 and not earlier:
         earlier = [column[0]]  # a method without memory of x starts at rest too
     return lag - len(earlier), np.concatenate([earlier, column]) if earlier else column

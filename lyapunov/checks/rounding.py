@@ -53,8 +53,8 @@ def _chunk(quantity: Quantity[Shared], shared: Shared, rows: dict[str, jax.Array
             random = np.random.default_rng(seeds.setdefault(name, len(seeds)))
             shape = (_SAMPLES, *jnp.shape(value))
             noise = random.choice([-1.0, 1.0], shape) * random.uniform(0.5, 2, shape)
-            noise = jnp.asarray(np.concatenate([0 * noise[:1], noise]))[index]
-            return jnp.where(index == 0, 0, jax.lax.stop_gradient(size) * noise) + value
+            chosen = jnp.asarray(np.concatenate([0 * noise[:1], noise]))[index]
+            return jnp.where(index == 0, 0, jax.lax.stop_gradient(size) * chosen) + value
 
         return jax.vmap(lambda row: quantity(shared, row, disturb))(rows)
 

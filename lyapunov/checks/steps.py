@@ -50,7 +50,7 @@ def solver_errors(path: Samples, best: Minimiser) -> tuple[np.ndarray, np.ndarra
     # Within the solver's tolerance of rest, a saved state says nothing about the true path.
     resolved = distance > 100 * (floor + rtol * np.abs(best.x).max())
     # Between two saved times, the errors of all the solver's steps may add up.
-    return resolved, path.steps * (floor + rtol * np.abs(np.hstack([points, *others])).max(axis=1))
+    return resolved, np.asarray(path.steps * (floor + rtol * np.abs(np.hstack([points, *others])).max(axis=1)))
 
 
 def flow_steps(energy: Energy, path: Samples, best: Minimiser, rate: float) -> StepVerdicts:

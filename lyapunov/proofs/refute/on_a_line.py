@@ -101,7 +101,7 @@ def _promising_states(trial: Trial, curvatures: Sequence[fmpq]) -> Iterator[tupl
     usable = np.isfinite(forms).all(axis=(1, 2)) & np.isfinite(sizes).all(axis=1)
     spectra, states = np.linalg.eigh(np.where(usable[:, None, None], forms, -np.eye(count)))
     scores, least = spectra[:, -1], -1e-13 if trial.may_stall else float(MARGIN)
-    for i in np.flatnonzero(scores > max(least, scores.max() / 10 + least))[:4]:
+    for i in np.flatnonzero(scores > max(least, scores.max() / 10 + least))[:4].tolist():
         yield curvatures[i], states[i, :, -1] * units[i]
 
 

@@ -164,8 +164,7 @@ def bound_trials(system: System, goal: Proof) -> Iterator[list[Trial]]:
     """For a method's run from its own start, at one k after another."""
     assert goal.ceiling is not None
     domain, summand = system.domain("from the start"), goal.summand
-    weights = [c for c, _, _ in summand.products] + [c for c, _ in summand.gaps]
-    if any(u != v for _, u, v in summand.products) or not all(map(domain.is_nonnegative, weights)):
+    if any(u != v for _, u, v in summand.products) or not all(map(domain.is_nonnegative, summand.weights)):
         return  # later terms might bring the total down again
     so_far: list[tuple[int, Scalar]] = []
     for k, free, now, _ in _run(system, own=True):
